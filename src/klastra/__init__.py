@@ -1,0 +1,45 @@
+"""Cluster analysis: fast, exact estimators, and the whole job on a table.
+
+Names load on first use, so that the command line starts at once and an estimator brings in
+nothing of tables or charts.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from klastra import datasets as datasets
+    from klastra import metrics as metrics
+    from klastra.api import Analysis as Analysis
+    from klastra.api import analyze as analyze
+    from klastra.cluster import KMeans as KMeans
+    from klastra.cluster import MiniBatchKMeans as MiniBatchKMeans
+    from klastra.cluster import kmeans_plusplus as kmeans_plusplus
+    from klastra.selection import elbow as elbow
+
+_HOMES = {
+    "Analysis": "api",
+    "analyze": "api",
+    "KMeans": "cluster",
+    "MiniBatchKMeans": "cluster",
+    "kmeans_plusplus": "cluster",
+    "elbow": "selection",
+}
+_PACKAGES = ("cluster", "datasets", "metrics")
+
+__all__ = [*_HOMES, *_PACKAGES]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version(__name__)
+    if name in _PACKAGES:
+        return import_module(f"{__name__}.{name}")
+    if name in _HOMES:
+        globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return globals()[name]
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
