@@ -14,6 +14,9 @@ class Progress(NamedTuple):
     total: int
 
 
+COMPILING = "compiling"
+"""The stage reported when a kernel is not in the cache."""
+
 Listener = Callable[[Progress], None]
 
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
