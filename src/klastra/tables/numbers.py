@@ -1,0 +1,68 @@
+"""Turn text into numbers as people write them: 1,234.5 or 1.234,5, $12, 40%, 39.1 mm."""
+
+import polars as pl
+
+DECIMAL_MARKS = (".", ",")
+
+_BLANK = (
+    r"(?i)^(|[-–—?.]+|n\.?/?a\.?|<na>|nan|null|none|nil|missing|unknown|\\n"
+    r"|#(n/a|div/0!|value!|ref!|num!|name\?|null!))$"
+)
+_CURRENCY = r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF"
+_UNIT = rf"^([-+(]?)\s*(?:{_CURRENCY})\s*|\s*[\p{{L}}\p{{Sc}}%°][^\d()]{{0,7}}$"
+_EXPONENT = r"([eE][-+]?\d+)?"
+_AMBIGUOUS = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
+
+
+def tidy(text: pl.Series) -> pl.Series:
+    """Trim the cells, and make every spelling of a blank null."""
+    trimmed = text.str.strip_chars()
+    return trimmed.set(trimmed.str.contains(_BLANK).fill_null(False), None)
+
+
+def parse_numbers(text: pl.Series, decimal: str) -> pl.Series:
+    """The numbers in tidy text, with null for a cell that holds none."""
+    plain = text.cast(pl.Float64, strict=False)
+    if decimal == "." and plain.null_count() == text.null_count():
+        return plain
+    # Infinity is kept as a number, so that it is refused by name.
+    return _parse_digits(_digits(text), decimal).zip_with(plain.is_finite().fill_null(True), plain)
+
+
+def looks_numeric(text: pl.Series) -> pl.Series:
+    """Which cells of tidy text are numbers under either decimal mark."""
+    point, comma = (parse_numbers(text, mark).is_not_null() for mark in DECIMAL_MARKS)
+    return point | comma
+
+
+def evident_decimal(columns: list[pl.Series]) -> str | None:
+    """The decimal mark under which more cells are numbers; None if it makes no difference."""
+    point, comma = (
+        sum(parse_numbers(text, mark).count() for text in columns) for mark in DECIMAL_MARKS
+    )
+    return None if point == comma else "." if point > comma else ","
+
+
+def is_ambiguous(text: pl.Series) -> pl.Series:
+    """Which cells, like 1.234, differ a thousandfold between the two decimal marks."""
+    return _digits(text).str.contains(_AMBIGUOUS)
+
+
+def _digits(text: pl.Series) -> pl.Series:
+    """Strip the column's unit. A cell in another unit becomes null: 5k is not 5 among 900s."""
+    if not text.str.contains(r"[^-+0-9.,]").any():
+        return text
+    text = text.str.normalize("NFKC").str.replace("−", "-", literal=True)
+    units = text.str.replace_all(r"\d[eE][-+]?\d|[-+()\d.,'\u2019\s]", "")
+    usual_unit = units.drop_nulls().mode().min()
+    digits = text.str.replace_all(_UNIT, "${1}").str.replace(r"^\((.+)\)$", "-${1}")
+    return digits.set(units.ne_missing(usual_unit), None)
+
+
+def _parse_digits(digits: pl.Series, decimal: str) -> pl.Series:
+    group = "[, '\u2019]" if decimal == "." else "[. '\u2019]"
+    # Groups of two before the last three digits are the Indian lakh and crore.
+    whole = rf"\d*|[1-9]\d{{0,2}}({group}\d{{3}})+|[1-9]\d?(,\d\d)+,\d{{3}}"
+    is_valid = digits.str.contains(rf"^[-+]?({whole})([{decimal}]\d*)?{_EXPONENT}$")
+    plain = digits.str.replace_all(group, "").str.replace(",", ".", literal=True)
+    return plain.cast(pl.Float64, strict=False).set(~is_valid.fill_null(True), None)

@@ -1,0 +1,255 @@
+"""A table saved in any usual way reads as the clean one, or is refused with the cause."""
+
+import csv
+import io
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn import preprocessing
+
+from klastra import tables
+
+HEADER = ["town", "length", "mass"]
+ROWS = [[f"Town {i % 4}", round(30 + 7.3 * i % 11, 1), 950 + 325 * (i * i % 13)] for i in range(24)]
+NUMBERS = [(length, mass) for _, length, mass in ROWS]
+
+
+def as_text(*, length=str, mass=str, town=str, header=HEADER, **dialect):
+    rows = [[town(a), length(b), mass(c)] for a, b, c in ROWS]
+    buffer = io.StringIO()
+    csv.writer(buffer, **{"lineterminator": "\n"} | dialect).writerows(
+        [header] * bool(header) + rows
+    )
+    return buffer.getvalue()
+
+
+def comma(value):
+    return str(value).replace(".", ",")
+
+
+def with_line(number, line):
+    lines = as_text().splitlines(keepends=True)
+    return "".join([*lines[: number - 1], line + "\n", *lines[number - 1 :]])
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="table.csv", **options):
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return tables.read_table(path, **options)
+
+    return read
+
+
+@pytest.fixture
+def rewrite(read, tmp_path):
+    def rewrite(content):
+        table = read(content)
+        table.original.write(tmp_path / "out", pl.DataFrame({"new": range(table.cells.height)}))
+        return (tmp_path / "out").read_bytes()
+
+    return rewrite
+
+
+SUMS = f"{sum(row[1] for row in ROWS):.1f},{sum(row[2] for row in ROWS)}"
+FORMS = {
+    "clean": as_text(),
+    "tabs": as_text(delimiter="\t"),
+    "bars": as_text(delimiter="|"),
+    "crlf": as_text(lineterminator="\r\n"),
+    "cr": as_text(lineterminator="\r"),
+    "no final line end": as_text().rstrip(),
+    "quoted": as_text(quoting=csv.QUOTE_ALL),
+    "line breaks in cells": as_text(town=lambda town: f'{town},\n\n"old"'),
+    "inch marks": as_text(delimiter="\t").replace("Town 1", 'Town 1"'),
+    "spaces": as_text().replace(",", ", "),
+    "trailing delimiter": as_text(lineterminator=",\n"),
+    "trailing delimiter on rows": as_text(lineterminator=",\n").replace(",\n", "\n", 1),
+    "bom": as_text().encode("utf-8-sig"),
+    "utf-16": as_text(delimiter="\t", lineterminator="\r\n").encode("utf-16"),
+    "utf-16 without bom": as_text().encode("utf-16-le"),
+    "decimal commas": as_text(delimiter=";", length=comma),
+    "quoted decimal commas": as_text(length=comma),
+    "thousands commas": as_text(mass="{:,}".format),
+    "thousands points": as_text(
+        delimiter=";", length=comma, mass=lambda mass: f"{mass:,}".replace(",", ".")
+    ),
+    "thousands spaces": as_text(mass=lambda mass: f"{mass:,}".replace(",", "\u202f")),
+    "currency and percent": as_text(mass="${:,.2f}".format, length="{}%".format),
+    "units": as_text(length="{} mm".format, mass="{} €".format),
+    "exponents": as_text(length="{:e}".format),
+    "title": "Survey of 2024\n\n" + as_text(),
+    "padded title": "Survey,,\nRows,24,\n,,\n" + as_text(),
+    "sep line": "sep=;\n" + as_text(delimiter=";"),
+    "blank rows": with_line(5, "") + ",,\n  \n",
+    "labelled totals": as_text() + "Total,,99\n",
+    "totals and means": as_text() + f"Sum,{SUMS}\nAverage,35,2000\n",
+    "unlabelled totals": as_text() + f",{SUMS}\n",
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_reads_as_the_clean_table(read, form):
+    _, values = tables.choose_columns(read(FORMS[form]))
+    assert values.columns == ["length", "mass"]
+    assert values.rows() == NUMBERS
+
+
+@pytest.mark.parametrize(
+    ("encoding", "town"),
+    [("cp1250", "Łódź, województwo łódzkie"), ("cp1251", "Москва"), ("cp1252", "Besançon, été")],
+)
+def test_windows_encodings_are_read_and_written_back(read, rewrite, encoding, town):
+    content = as_text(town=lambda _: town).encode(encoding)
+    assert read(content).cells[0, "town"] == town
+    assert town.encode(encoding) in rewrite(content)
+
+
+def test_subtotals_amid_the_rows_are_pointed_out(read):
+    (note,) = read(with_line(6, "Subtotal,140,9000")).notes
+    assert "line 6" in note
+
+
+def test_a_file_without_header_keeps_its_first_row(read):
+    table = read(as_text(header=None))
+    assert tables.choose_columns(table)[1].rows() == NUMBERS
+    assert "no header" in table.notes[0]
+
+
+@pytest.mark.parametrize("header", [["town", "2019", "2020"], ["", "0", "1"], ["a", "b", "7"]])
+def test_numbers_can_be_names(read, header):
+    _, values = tables.choose_columns(read(as_text(header=header)))
+    assert (values.columns, values.rows()) == (header[1:], NUMBERS)
+
+
+def test_options_settle_what_detection_cannot(read):
+    text = as_text(header=["town", "400", "410"], delimiter=":", town=lambda _: "Αθήνα")
+    table = read(text.encode("cp1253"), header=1, delimiter=":", encoding="cp1253")
+    assert table.cells.columns == ["town", "400", "410"]
+    assert table.cells[0, "town"] == "Αθήνα"
+
+
+@pytest.mark.parametrize(("decimal", "first"), [(".", 1.25), (",", 1250)])
+def test_an_ambiguous_mark_needs_the_option(read, decimal, first):
+    table = read("a;b\n1.250;3\n2.500;7\n900;4\n")
+    with pytest.raises(ValueError, match=r"'a' has '1\.250' on line 2.*--decimal"):
+        tables.choose_columns(table)
+    assert tables.choose_columns(table, decimal=decimal)[1][0, "a"] == first
+
+
+def test_signs_survive_units(read):
+    table = read('a,b\n-$5,1\n($6),2\n$-7,5\n"$1,00,000",9\n−$8,1\n')
+    assert tables.choose_columns(table)[1]["a"].to_list() == [-5, -6, -7, 100_000, -8]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "empty"),
+        (",,\n,,\n", "no rows"),
+        ("a,b\n", "no rows"),
+        ("a,b\nx,y\nz,w\n", "no numeric column.*'a': text"),
+        (with_line(4, "Town,about 3,5"), "'length' has 'about 3' on line 4"),
+        (with_line(2, ",mm,g"), "'length' has 'mm' on line 2"),
+        (with_line(4, "Town,3,5k"), "'mass' has '5k' on line 4"),
+        (with_line(4, 'Town,"3,5",5'), "'length' has '3,5' on line 4"),
+        (with_line(4, "Town,-inf,5"), "'length' has '-inf' on line 4.*infinity"),
+        (with_line(4, "Town,1e200,5"), "'length' .* too large"),
+        (with_line(4, "Town,3"), "line 4 has 2 field"),
+        (with_line(4, "Town,3,4,500"), "line 4 has 4 field"),
+        (with_line(4, '"Town,3,4'), 'line 4 has a stray "'),
+        ("length\n1,5\n2,5\n7,25\n", "--delimiter"),
+        (",".join("1" * 5001) + "\n", "limit is 5,000"),
+        (b"PK\x03\x04" + bytes(range(256)), "not delimited text"),
+    ],
+    ids=lambda value: value[:30] if isinstance(value, str) else "binary",
+)
+def test_refusals_name_the_cause(read, content, message):
+    with pytest.raises(ValueError, match=message):
+        tables.choose_columns(read(content))
+
+
+def test_other_formats_and_wrong_encodings_are_refused(read):
+    with pytest.raises(ValueError, match=r"\.xlsx files"):
+        read(b"PK", name="book.xlsx")
+    with pytest.raises(ValueError, match="--encoding"):
+        read("a,é\n1,2\n".encode("cp1252"), encoding="utf-8")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_rows_are_written_back_as_they_came(rewrite, encoding):
+    lines = [
+        ("Title", ""),
+        ('code;"note";x', ";new"),
+        ('007;"a;""b""\nc";1,50', ";0"),
+        ("", ""),
+        ("010; é ;NA", ";1"),
+        ('011;"";2,0', ";2"),
+        ("Total;;3,5", ";"),
+    ]
+    before = "".join(f"{line}\r\n" for line, _ in lines)
+    after = "".join(f"{line}{added}\r\n" for line, added in lines)
+    assert rewrite(before.encode(encoding)) == after.encode(encoding)
+
+
+def test_roles_and_reasons():
+    rng = np.random.default_rng(0)
+    cells = {
+        "size": rng.normal(size=50),
+        "paid": rng.integers(9, size=50),
+        "gaps": ["NA", "", " - ", "#DIV/0!", *map(str, rng.normal(size=46))],
+        "n": rng.permutation(50),
+        "customerID": rng.integers(10**6, size=50),
+        "zip": [f"{code:05}" for code in rng.integers(20_000, size=50)],
+        "day": ["2024-01-02", "2024-01-03"] * 25,
+        "same": [4] * 50,
+        "sparse": [1.5, 2.5] + [None] * 48,
+        "unwanted": rng.normal(size=50),
+    }
+    table = tables.read_table(pl.DataFrame(cells))
+    roles, values = tables.choose_columns(table, exclude=["Unwanted"])
+    assert values.columns == ["size", "paid", "gaps"]
+    assert roles["gaps"].filled == 4
+    words = ["row number", "identifier", "leading zeros", "text", "constant", "blank", "excluded"]
+    for name, word in zip(list(cells)[3:], words, strict=True):
+        assert roles[name].role == "left out"
+        assert word in roles[name].reason
+    assert tables.choose_columns(table, include=["zip", "n"])[1].columns == ["n", "zip"]
+    with pytest.raises(ValueError, match="'day' has '2024-01-02'"):
+        tables.choose_columns(table, include=["day"])
+    with pytest.raises(ValueError, match="--exclude: there is no column 'sise'"):
+        tables.choose_columns(table, exclude=["sise"])
+
+
+def test_repeated_and_blank_names_stay_apart(read):
+    assert read(",a,a\nx,1,2\ny,3,5\n").cells.columns == ["column_1", "a", "a_2"]
+
+
+@pytest.mark.parametrize(
+    ("scale", "scaler"),
+    [
+        ("standard", preprocessing.StandardScaler()),
+        ("robust", preprocessing.RobustScaler()),
+        ("minmax", preprocessing.MinMaxScaler()),
+        ("none", preprocessing.FunctionTransformer()),
+    ],
+)
+def test_scaling_matches_scikit_learn_but_for_the_origin(scale, scaler):
+    X = np.random.default_rng(0).lognormal(size=(40, 3))
+    X[5, 1] = np.nan
+    values = pl.DataFrame(X).fill_nan(None)
+    expected = scaler.fit_transform(X)
+    expected = np.nan_to_num(expected - np.nanmedian(expected, axis=0))
+    matrix = tables.encode_matrix(values, tables.fit_encodings(values, scale))
+    np.testing.assert_allclose(matrix, expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("scale", ["standard", "robust", "minmax"])
+@pytest.mark.parametrize("unit", [1e-200, 1e140])
+def test_no_unit_matters_even_where_most_values_are_equal(scale, unit):
+    column = np.array([0.0] * 18 + [3, 5])
+    values = pl.DataFrame({"a": column, "b": column * unit})
+    matrix = tables.encode_matrix(values, tables.fit_encodings(values, scale))
+    np.testing.assert_allclose(matrix[:, 0], matrix[:, 1])
