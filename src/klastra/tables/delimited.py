@@ -126,7 +126,7 @@ def _notes(
     if headings and all((heading or "0").isdecimal() for heading in headings):
         yield f"The numbers on line {header} were taken as names (--header 0 makes them data)."
     if blank := records.filter(pl.col("is_blank"), pl.col("line") > header).height:
-        yield f"{blank:,} blank row(s) were not clustered."
+        yield f"Blank rows, which were not clustered: {blank:,}."
 
 
 def _totals_notes(lines: pl.Series, cells: pl.DataFrame, end: int) -> Iterator[str]:
@@ -134,6 +134,6 @@ def _totals_notes(lines: pl.Series, cells: pl.DataFrame, end: int) -> Iterator[s
         yield f"Line {line} holds totals and was not clustered."
     if len(doubtful := lines[:end].filter(labelled_as_totals(cells[:end]))):
         yield (
-            f"{len(doubtful):,} row(s) labelled as totals, the first on line {doubtful[0]}, were "
-            "clustered like any other: remove them if they are sums."
+            f"Rows labelled as totals but clustered like any other: {len(doubtful):,}, "
+            f"the first on line {doubtful[0]}. Remove them if they are sums."
         )

@@ -1,5 +1,7 @@
 """Turn text into numbers as people write them: 1,234.5 or 1.234,5, $12, 40%, 39.1 mm."""
 
+from itertools import islice
+
 import polars as pl
 
 DECIMAL_MARKS = (".", ",")
@@ -10,12 +12,15 @@ _BLANK = (
 )
 _CURRENCY = r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF"
 _UNIT = rf"^([-+(]?)\s*(?:{_CURRENCY})\s*|\s*[\p{{L}}\p{{Sc}}%°][^\d()]{{0,7}}$"
+_TELLING_COLUMNS = 50
 _EXPONENT = r"([eE][-+]?\d+)?"
 _AMBIGUOUS = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 
 
 def tidy(text: pl.Series) -> pl.Series:
     """Trim the cells, and make every spelling of a blank null."""
+    if text.cast(pl.Float64, strict=False).is_finite().sum() == text.count():
+        return text
     trimmed = text.str.strip_chars()
     return trimmed.set(trimmed.str.contains(_BLANK).fill_null(False), None)
 
@@ -31,14 +36,18 @@ def parse_numbers(text: pl.Series, decimal: str) -> pl.Series:
 
 def looks_numeric(text: pl.Series) -> pl.Series:
     """Which cells of tidy text are numbers under either decimal mark."""
-    point, comma = (parse_numbers(text, mark).is_not_null() for mark in DECIMAL_MARKS)
-    return point | comma
+    with_point = parse_numbers(text, ".").is_not_null()
+    if with_point.sum() == text.count():
+        return with_point
+    return with_point | parse_numbers(text, ",").is_not_null()
 
 
 def evident_decimal(columns: list[pl.Series]) -> str | None:
     """The decimal mark under which more cells are numbers; None if it makes no difference."""
+    marked = (text for text in columns if text.str.contains("[.,]").any())
+    telling = list(islice(marked, _TELLING_COLUMNS))
     point, comma = (
-        sum(parse_numbers(text, mark).count() for text in columns) for mark in DECIMAL_MARKS
+        sum(parse_numbers(text, mark).count() for text in telling) for mark in DECIMAL_MARKS
     )
     return None if point == comma else "." if point > comma else ","
 

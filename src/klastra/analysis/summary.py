@@ -1,0 +1,56 @@
+"""All that an analysis found, as plain data."""
+
+import json
+import math
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from klastra.analysis.clustering import Candidate, Choice
+from klastra.analysis.profiles import Profile
+from klastra.metrics import evaluate
+from klastra.tables import Column
+
+_PAIRWISE_ROWS = 30_000
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The content of `summary.json`, field for field."""
+
+    rows: int
+    n_clusters: int
+    algorithm: str
+    chosen_by: Choice
+    scale: str
+    seed: int
+    columns: dict[str, Column]
+    scores: dict[str, float]
+    scored_rows: int
+    candidates: tuple[Candidate, ...]
+    searched_rows: int
+    profiles: tuple[Profile, ...]
+    notes: tuple[str, ...]
+
+    def to_json(self) -> str:
+        return json.dumps(_finite(asdict(self)), indent=2, ensure_ascii=False) + "\n"
+
+
+def score_clusters(
+    matrix: np.ndarray, labels: np.ndarray, seed: int
+) -> tuple[dict[str, float], int]:
+    """The scores, and how many rows went into the two that compare every pair of rows."""
+    sample_size = _PAIRWISE_ROWS if len(matrix) > _PAIRWISE_ROWS else None
+    scores = evaluate(matrix, labels, sample_size=sample_size, random_state=seed)
+    names = ("silhouette", "calinski_harabasz", "davies_bouldin", "dunn", "wcss")
+    return {name: float(scores[name]) for name in names}, sample_size or len(matrix)
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN and no infinity: both become null."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,79 @@
+"""What a command shows while it works, when it succeeds and when it fails."""
+
+from __future__ import annotations
+
+import io
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import typer
+from rich import progress as bars
+from rich.console import Console
+
+from klastra.compute.progress import COMPILING, Progress, listening
+from klastra.report import printable, render_summary
+
+if TYPE_CHECKING:
+    from klastra.analysis import Summary
+
+_INTERRUPTED = 130
+_COMPILING_NOTICE = "klastra compiles its kernels once, on first use; later runs are fast."
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """End with one line for what the user can put right, and with none for Ctrl-C."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise typer.Exit(_INTERRUPTED) from None
+    except (ValueError, OSError, MemoryError) as error:
+        print(f"klastra: error: {printable(_explain(error))}", file=sys.stderr)
+        raise typer.Exit(1) from None
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "not enough memory for this table"
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error)
+
+
+@contextmanager
+def showing_progress() -> Iterator[None]:
+    """Show the latest stage in one bar, if stderr is a terminal, and announce compiling."""
+    display = bars.Progress(
+        bars.SpinnerColumn(),
+        bars.TextColumn("{task.description:<26}"),
+        bars.BarColumn(),
+        bars.TimeElapsedColumn(),
+        console=Console(stderr=True),
+        transient=True,
+    )
+    task = display.add_task("starting", total=None)
+    announced = False
+
+    def show(progress: Progress) -> None:
+        nonlocal announced
+        if progress.stage == COMPILING and not announced:
+            announced = True
+            print(_COMPILING_NOTICE, file=sys.stderr, flush=True)
+        # A full bar would stop Rich's clock and spinner, though more stages follow.
+        done = min(progress.done / max(progress.total, 1), 0.99)
+        display.update(task, description=progress.stage, completed=done, total=1)
+
+    with display if sys.stderr.isatty() else nullcontext(), listening(show):
+        yield
+
+
+def show_result(summary: Summary, written: list[Path]) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the terminal's code
+    # Into a pipe or a file, lines stay whole.
+    console = Console(width=None if sys.stdout.isatty() else 1_000)
+    console.print(render_summary(summary))
+    print(f"\nWrote {' and '.join(printable(str(path)) for path in written)}")
