@@ -1,0 +1,105 @@
+"""Checks of what callers pass in, and its conversion to the rows and weights that kernels take.
+
+NaN and overflow are not searched for up front, which would cost a pass over the data. They show in
+the first sum of squares that is computed, and `require_computable` then finds the cause.
+"""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
+
+from klastra.compute.rows import UNWEIGHTED, Rows, as_matrix, as_rows, read_only, values_of
+
+
+class ParameterError(ValueError, TypeError):
+    """A parameter's value or type is wrong. Like scikit-learn's error, it is both of these."""
+
+
+def require(holds: Any, name: str, value: Any, expected: str) -> None:
+    if not holds:
+        raise ParameterError(f"The {name!r} parameter must be {expected}. Got {value!r} instead.")
+
+
+def require_integer(name: str, value: Any, least: int, alternatives: tuple[Any, ...] = ()) -> None:
+    if not (isinstance(value, int | Integral) and value >= least):
+        expected = " or ".join([f"an integer of at least {least}", *map(repr, alternatives)])
+        require(isinstance(value, str | None) and value in alternatives, name, value, expected)
+
+
+def require_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
+    if not (isinstance(value, str | bool | np.bool_) and value in choices):
+        require(False, name, value, " or ".join(map(repr, choices)))
+
+
+def check_rows(X: Any, estimator: Any = None, reset: bool = True) -> Rows:
+    """`X` as rows of float32 or float64. An estimator records or checks the columns."""
+    matrix = X
+    is_ready = type(X) is np.ndarray and X.ndim == 2 and X.size and X.flags.carray
+    if not (is_ready and X.dtype in (np.float64, np.float32)):
+        matrix = check_array(
+            X,
+            accept_sparse="csr",
+            dtype=[np.float64, np.float32],
+            order="C",
+            ensure_all_finite=False,
+            estimator=estimator,
+            input_name="X",
+        )
+        if not (sparse.issparse(matrix) or matrix.flags.aligned):
+            matrix = matrix.copy()
+    if estimator is not None:
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
+    return as_rows(matrix)
+
+
+def check_weights(sample_weight: Any, rows: int) -> np.ndarray:
+    if sample_weight is None:
+        return UNWEIGHTED
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(rows, sample_weight)
+    weights = check_array(
+        sample_weight, dtype=np.float64, order="C", ensure_2d=False, input_name="sample_weight"
+    )
+    if weights.shape != (rows,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {rows} rows.")
+    if weights.min() < 0:
+        raise ValueError(f"sample_weight must not be negative, but holds {weights.min()}.")
+    if not weights.any():
+        raise ValueError("sample_weight is zero for every row.")
+    return read_only(weights)
+
+
+def require_finite(X: Rows, result: float) -> None:
+    """Raise an error that names the cause if `result`, computed from all of `X`, is not finite."""
+    if result < 1e300:
+        return
+    values = values_of(X).ravel()
+    at = int(np.argmin(np.isfinite(values)))
+    if np.isfinite(values[at]):
+        raise ValueError(
+            f"Squared distances overflow: X holds values as large as {np.abs(values).max():.3g}. "
+            "Divide the data by a constant."
+        )
+    if isinstance(X, np.ndarray):
+        row, column = divmod(at, X.shape[1])
+    else:
+        row, column = int(X.indptr.searchsorted(at, "right")) - 1, X.indices[at]
+    cause = "NaN (a missing value)" if np.isnan(values[at]) else "infinity"
+    raise ValueError(f"X contains {cause} in row {row}, column {column}. Fill or drop such values.")
+
+
+def require_computable(X: Rows, squares: float) -> None:
+    """As `require_finite`; and `squares`, which is 0 only for equal rows, must not underflow."""
+    require_finite(X, squares)
+    if squares < 1e-270:
+        matrix = as_matrix(X)
+        extent = (matrix.max(axis=0) - matrix.min(axis=0)).max()
+        if 0 < extent < 1e-130:
+            raise ValueError(
+                f"Squared distances underflow: the rows of X differ by at most {extent:.3g}. "
+                "Multiply the data by a constant."
+            )

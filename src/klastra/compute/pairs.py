@@ -1,0 +1,145 @@
+"""Distances among the rows themselves: tiles for the tuned metrics, and chunks for all others."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.metrics import pairwise_distances_chunked
+
+from klastra.compute import simd
+from klastra.compute.compilation import helper
+from klastra.compute.inputs import require_computable, require_finite
+from klastra.compute.points import accurate_origin, distance_matrix
+from klastra.compute.progress import report
+from klastra.compute.rows import Rows, as_matrix, take_points, values_of
+from klastra.compute.simd import LANES_64
+from klastra.compute.tile import (
+    TILE_POINTS,
+    Tile,
+    chebyshev_tile,
+    manhattan_tile,
+    pack,
+    squared_tile,
+)
+
+EUCLIDEAN, MANHATTAN, CHEBYSHEV = range(3)
+MOST_STRIP_ROWS = 256
+
+_NAMES = {
+    "euclidean": EUCLIDEAN,
+    "l2": EUCLIDEAN,
+    "manhattan": MANHATTAN,
+    "l1": MANHATTAN,
+    "cityblock": MANHATTAN,
+    "chebyshev": CHEBYSHEV,
+}
+_POWERS = {2: EUCLIDEAN, 1: MANHATTAN, np.inf: CHEBYSHEV}
+_STRIP_BYTES = 2**18
+_CHUNK_MEBIBYTES = 32
+
+
+def tuned_metric(metric: Any, options: dict[str, Any]) -> int | None:
+    """The tile that computes a metric named as in scikit-learn, if there is one."""
+    if metric == "minkowski" and options.keys() <= {"p"}:
+        return _POWERS.get(options.get("p", 2))
+    return _NAMES.get(metric) if isinstance(metric, str) and not options else None
+
+
+def suits_tiles(X: Rows) -> bool:
+    """Whether the rows are dense, or sparse in name only."""
+    return X.shape[0] * X.shape[1] <= 8 * values_of(X).size
+
+
+class Table(NamedTuple):
+    """Rows in float64, shifted as the tile wants them, followed by a tile's worth of padding."""
+
+    rows: np.ndarray
+    norms: np.ndarray
+    origin: np.ndarray
+    """Zeros, for `pack`."""
+    metric: int
+
+    @classmethod
+    @np.errstate(all="ignore")
+    def of(cls, X: Rows, order: np.ndarray, metric: int) -> "Table":
+        rows = take_points(X, np.pad(order, (0, TILE_POINTS), "edge"))
+        if metric == EUCLIDEAN:
+            rows -= accurate_origin(rows)
+        extents = rows.max(axis=0) - rows.min(axis=0)
+        require_computable(X, np.square(extents).sum())
+        return cls(rows, np.einsum("ij,ij->i", rows, rows), np.zeros(X.shape[1]), metric)
+
+    def strip_rows(self) -> int:
+        """As many rows as stay in the processor's cache once packed."""
+        fitting = _STRIP_BYTES // self.rows[0].nbytes // 32 * 32
+        return min(max(fitting, 32), MOST_STRIP_ROWS)
+
+    def strip_space(self) -> np.ndarray:
+        return simd.vector_space(self.strip_rows() // LANES_64 * self.rows.shape[1])
+
+
+@helper
+def pack_strip(table: Table, start: int, stop: int, panels: np.ndarray, norms: np.ndarray) -> None:
+    """Pack some rows into consecutive panels. The last row is repeated to fill the last panel."""
+    offsets = simd.stack_array(MOST_STRIP_ROWS, np.uint32)
+    for at in range(MOST_STRIP_ROWS):
+        offsets[at] = min(at, stop - start - 1)
+    for at in range(0, stop - start, LANES_64):
+        rows = simd.row_numbers(start, offsets, at, panels)
+        panel = panels[at // LANES_64 * table.rows.shape[1] :]
+        simd.store(norms, at, pack(table.rows, rows, table.origin, 1.0, panel))
+
+
+@helper
+def strip_tile(table: Table, panels: np.ndarray, norms: np.ndarray, at: int, first: int) -> Tile:
+    """From the strip's vector of rows at `at` to four rows from `first`; if Euclidean, squared."""
+    top = np.int64(np.uint64(at) // np.uint64(LANES_64)) * table.rows.shape[1]
+    if table.metric == MANHATTAN:
+        return manhattan_tile(panels, top, table.rows, first)
+    if table.metric == CHEBYSHEV:
+        return chebyshev_tile(panels, top, table.rows, first)
+    return squared_tile(panels, top, simd.load(norms, at), table.rows, table.norms, first)
+
+
+@np.errstate(all="ignore")
+def require_finite_values(X: Rows, metric: Any) -> None:
+    if metric != "nan_euclidean":
+        require_finite(X, abs(values_of(X).sum(dtype=np.float64)))
+
+
+def distance_chunks(
+    X: Rows, metric: Any, options: dict[str, Any]
+) -> Iterator[tuple[slice, np.ndarray]]:
+    """The full distance matrix for any metric of scikit-learn, a few of its rows at a time."""
+    count = X.shape[0]
+    require_finite_values(X, metric)
+    step = max(16, _CHUNK_MEBIBYTES * 2**17 // max(X.shape))
+    starts = range(0, count, step)
+    if metric == "precomputed":
+        chunks = _precomputed_chunks(as_matrix(X), starts)
+    elif tuned_metric(metric, options) == EUCLIDEAN:
+        some = (take_points(X, np.arange(start, min(start + step, count))) for start in starts)
+        chunks = (distance_matrix(X, rows, False, np.float64).T for rows in some)
+    else:
+        matrix = as_matrix(X)
+        chunks = pairwise_distances_chunked(
+            matrix, metric=metric, working_memory=_CHUNK_MEBIBYTES, **options
+        )
+    done = 0
+    for chunk in chunks:
+        yield slice(done, done + len(chunk)), chunk
+        done += len(chunk)
+        report("distances", done, count)
+
+
+def _precomputed_chunks(matrix: Any, starts: range) -> Iterator[np.ndarray]:
+    if np.abs(matrix.diagonal()).max() > 100 * np.finfo(matrix.dtype).eps:
+        raise ValueError(
+            "The precomputed distance matrix contains non-zero elements on the diagonal. "
+            "Use np.fill_diagonal(X, 0)."
+        )
+    for start in starts:
+        chunk = matrix[start : start + starts.step]
+        if chunk.min() < 0:
+            raise ValueError(f"Precomputed distances must not be negative. Got {chunk.min()}.")
+        yield chunk if isinstance(chunk, np.ndarray) else chunk.toarray()

@@ -1,0 +1,267 @@
+"""Distances from rows to a set of points, such as centres.
+
+`Points` holds the points twice: as they are, for `row_distance`, which is the definition; and as a
+table laid out for the fast routines, whose error is bounded.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from klastra.compute import simd
+from klastra.compute.blocks import ROW_MULTIPLE, Block, round_up, split
+from klastra.compute.compilation import helper, kernel
+from klastra.compute.rows import Rows, SparseRows, by_layout, row_size, values_of
+from klastra.compute.simd import LANES_64
+from klastra.compute.threads import map_threads
+from klastra.compute.tile import CANCELLATION, NARROW, TILE_POINTS, pack, squared_tile
+
+CHUNK = ROW_MULTIPLE
+"""Rows that `fill_distances` takes at a time."""
+
+_SPARSE_LANES = 8
+
+
+class Points(NamedTuple):
+    exact: np.ndarray
+    """(points, columns) in float64. Call `refresh` after changing it."""
+    order: np.ndarray
+    """The point that each place of the table holds."""
+    table: np.ndarray
+    """For dense rows `(exact[order] - origin) * scale`; for sparse rows, strips of `exact.T`."""
+    norms: np.ndarray
+    """For dense rows the table's squared lengths; for sparse rows, the points' in two parts."""
+    origin: np.ndarray
+    scale: float
+
+
+def typical_rows(X: np.ndarray) -> np.ndarray:
+    return X[:: -(-X.shape[0] // 31)]
+
+
+def middle_of(X: Rows) -> np.ndarray:
+    """A cheap origin amid dense rows, which outliers do not move. Sparse rows are never shifted."""
+    if isinstance(X, SparseRows):
+        return np.zeros(X.shape[1], X.data.dtype)
+    sample = np.sort(typical_rows(X), axis=0)
+    return sample[len(sample) // 2]
+
+
+def accurate_origin(X: Rows) -> np.ndarray:
+    """The origin for float64 tables. Plain differences need none, and are better without."""
+    return middle_of(X) if X.shape[1] > NARROW else np.zeros(X.shape[1], values_of(X).dtype)
+
+
+def make_points(
+    X: Rows,
+    exact: np.ndarray,
+    origin: np.ndarray,
+    scale: float = 1.0,
+    dtype: Any = np.float64,
+    order: np.ndarray | None = None,
+) -> Points:
+    """Lay out `exact`, which is not copied, for measuring against the rows `X`."""
+    count, columns = exact.shape
+    if isinstance(X, np.ndarray):
+        table = np.zeros((round_up(count, TILE_POINTS), columns), dtype)
+        norms = np.zeros(len(table), dtype)
+    else:
+        table = np.zeros((-(-count // _SPARSE_LANES), columns, _SPARSE_LANES))
+        norms = np.zeros((2, len(table) * _SPARSE_LANES))
+    order = np.arange(count, dtype=np.uint32) if order is None else order
+    points = Points(exact, order, table, norms, origin, scale)
+    refresh_points(X, points)
+    return points
+
+
+def _refresh_dense(X: np.ndarray, points: Points) -> None:
+    for place in range(points.order.size):
+        point, norm = points.order[place], 0.0
+        for column in range(X.shape[1]):
+            moved = (points.exact[point, column] - points.origin[column]) * points.scale
+            points.table[place, column] = moved
+            norm += moved * moved
+        points.norms[place] = norm
+
+
+def _refresh_sparse(X: SparseRows, points: Points) -> None:
+    for strip in range(points.table.shape[0]):
+        first = strip * _SPARSE_LANES
+        for column in range(X.shape[1]):
+            for lane in range(min(_SPARSE_LANES, points.order.size - first)):
+                points.table[strip, column, lane] = simd.read(points.exact, (first + lane, column))
+        high = low = simd.splat(0.0, _SPARSE_LANES)
+        for column in range(X.shape[1]):
+            values = simd.load(points.table, (strip, column, 0), _SPARSE_LANES)
+            high, low = _add_exactly(high, low, values * values)
+        simd.store(points.norms, (0, first), high)
+        simd.store(points.norms, (1, first), low)
+
+
+refresh = by_layout(_refresh_dense, _refresh_sparse)
+
+
+@kernel
+def refresh_points(X: Rows, points: Points) -> None:
+    refresh(X, points)
+
+
+@helper
+def _add_exactly(high: Any, low: Any, term: Any) -> tuple[Any, Any]:
+    """Knuth's two-sum: `low` collects what rounding drops from `high`."""
+    total = high + term
+    kept = total - high
+    return total, low + ((high - (total - kept)) + (term - kept))
+
+
+@helper
+def dense_distance(X: np.ndarray, row: int, points: np.ndarray, point: int) -> float:
+    """The squared distance between `X[row]` and the float64 `points[point]`."""
+    total, column = 0.0, 0
+    if X.shape[1] >= 4:
+        narrow = simd.splat(0.0, 4)
+        if X.shape[1] >= 32:
+            wide = simd.splat(0.0, 16)
+            while column + 16 <= X.shape[1]:
+                values = simd.convert(simd.load(X, (row, column), 16), points)
+                gaps = values - simd.load(points, (point, column), 16)
+                wide = simd.multiply_add(gaps, gaps, wide)
+                column += 16
+            total = simd.lane_sum(wide)
+        while column + 4 <= X.shape[1]:
+            few = simd.convert(simd.load(X, (row, column), 4), points)
+            few -= simd.load(points, (point, column), 4)
+            narrow = simd.multiply_add(few, few, narrow)
+            column += 4
+        total += simd.lane_sum(narrow)
+    while column < X.shape[1]:
+        gap = simd.read(X, (row, column)) - simd.read(points, (point, column))
+        total += gap * gap
+        column += 1
+    return total
+
+
+def _distance_dense(X: np.ndarray, row: int, points: Points, point: int) -> float:
+    return dense_distance(X, row, points.exact, point)
+
+
+def _distance_sparse(X: SparseRows, row: int, points: Points, point: int) -> float:
+    # The columns that the row lacks add the point's squared length less its share in the others.
+    inside, high, low = 0.0, points.norms[0, point], points.norms[1, point]
+    for at in range(X.indptr[row], X.indptr[row + 1]):
+        value = simd.read(points.exact, (point, simd.read(X.indices, at)))
+        gap = simd.read(X.data, at) - value
+        inside += gap * gap
+        high, low = _add_exactly(high, low, -(value * value))
+    outside = high + low
+    return inside + (0.0 if outside < points.norms[0, point] * 2.0**-96 else outside)
+
+
+row_distance = by_layout(_distance_dense, _distance_sparse)
+"""The squared distance between `X[row]` and a point, by plain differences in float64."""
+
+
+@helper
+def sparse_distances(X: SparseRows, row: int, points: Points, strip: int, out: np.ndarray) -> int:
+    """Squared distances to one strip of points, good to some ten digits. Return how many."""
+    first, norm = strip * _SPARSE_LANES, 0.0
+    products = simd.splat(0.0, _SPARSE_LANES)
+    for at in range(X.indptr[row], X.indptr[row + 1]):
+        value = np.float64(simd.read(X.data, at))
+        lanes = simd.load(points.table, (strip, simd.read(X.indices, at), 0), _SPARSE_LANES)
+        products = simd.multiply_add(lanes, value, products)
+        norm += value * value
+    norms = simd.load(points.norms, (0, first), _SPARSE_LANES) + norm
+    simd.store(out, 0, simd.multiply_add(products, -2.0, norms))
+    count = min(_SPARSE_LANES, points.order.size - first)
+    for lane in range(count):
+        if out[lane] < norm * CANCELLATION:
+            out[lane] = row_distance(X, row, points, first + lane)
+    return count
+
+
+def _fill_dense(
+    X: np.ndarray, start: int, count: int, points: Points, space: np.ndarray, out: np.ndarray
+) -> None:
+    panel = simd.vectors_in(space, out)
+    offsets = simd.stack_array(CHUNK, np.uint32)
+    for at in range(CHUNK):
+        offsets[at] = min(np.int32(at), np.int32(count - 1))
+    for at in range(0, count, LANES_64):
+        norms = pack(X, simd.row_numbers(start, offsets, at, panel), points.origin, 1.0, panel)
+        for first in range(0, points.order.size, TILE_POINTS):
+            a, b, c, d = squared_tile(panel, 0, norms, points.table, points.norms, first)
+            simd.store(out, (first, at), a)
+            simd.store(out, (first + 1, at), b)
+            simd.store(out, (first + 2, at), c)
+            simd.store(out, (first + 3, at), d)
+
+
+def _fill_sparse(
+    X: SparseRows, start: int, count: int, points: Points, space: np.ndarray, out: np.ndarray
+) -> None:
+    found = simd.stack_array(_SPARSE_LANES, np.float64)
+    for strip in range(points.table.shape[0]):
+        for at in range(count):
+            for lane in range(sparse_distances(X, start + at, points, strip, found)):
+                out[strip * _SPARSE_LANES + lane, at] = found[lane]
+
+
+fill_distances = by_layout(_fill_dense, _fill_sparse)
+"""Set `out[point, :count]` to the squared distances from `X[start : start + count]`."""
+
+
+def panel_space(X: Rows) -> np.ndarray:
+    return simd.vector_space(X.shape[1] if isinstance(X, np.ndarray) else 0)
+
+
+def chunk_space(points: Points) -> np.ndarray:
+    """An `out` for `fill_distances`."""
+    return np.zeros((round_up(points.order.size, TILE_POINTS), CHUNK))
+
+
+def split_for(X: Rows, n_points: int) -> list[Block]:
+    """Blocks for a pass that measures each row against `n_points` points."""
+    return split(X.shape[0], row_work(X, n_points))
+
+
+def row_work(X: Rows, n_points: int) -> float:
+    """About what it costs to read a row and measure it against `n_points` points."""
+    return (row_size(X) + 6) * (n_points + 8) * (1 if isinstance(X, np.ndarray) else 6)
+
+
+def distance_matrix(X: Rows, exact: np.ndarray, squared: bool, dtype: Any) -> np.ndarray:
+    """The (rows, points) matrix of Euclidean distances."""
+    points = make_points(X, exact, accurate_origin(X))
+    matrix = np.empty((X.shape[0], len(exact)), dtype)
+
+    def fill(block: Block) -> None:
+        spaces = panel_space(X), chunk_space(points)
+        _fill_matrix(X, block.start, block.stop, points, squared, *spaces, matrix)
+
+    map_threads(fill, split_for(X, len(exact)))
+    return matrix
+
+
+@kernel
+def _fill_matrix(
+    X: Rows,
+    start: int,
+    stop: int,
+    points: Points,
+    squared: bool,
+    space: np.ndarray,
+    chunk: np.ndarray,
+    matrix: np.ndarray,
+) -> None:
+    for first in range(start, stop, CHUNK):
+        count = min(CHUNK, stop - first)
+        fill_distances(X, first, count, points, space, chunk)
+        if not squared:
+            for point in range(matrix.shape[1]):
+                for at in range(0, count, LANES_64):
+                    simd.store(chunk, (point, at), simd.sqrt(simd.load(chunk, (point, at))))
+        for at in range(count):
+            line = matrix[first + at]
+            for point in range(line.size):
+                line[point] = simd.read(chunk, (point, at))

@@ -1,0 +1,102 @@
+"""The thread pool.
+
+The calling thread works too, and takes tasks from the same queue as its helpers. It therefore sees
+Ctrl-C after every task, never waits for a helper that is busy elsewhere, and may itself be a helper.
+"""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+import joblib
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+_limit: ContextVar[int | None] = ContextVar("n_jobs", default=None)
+
+
+@contextmanager
+def thread_limit(n_jobs: int | None) -> Iterator[None]:
+    """Use `n_jobs` threads inside the block: -1 is every core, -2 all but one, None no change."""
+    token = _limit.set(n_jobs or _limit.get())
+    try:
+        yield
+    finally:
+        _limit.reset(token)
+
+
+def thread_count() -> int:
+    """The limit in force, else OMP_NUM_THREADS, else the cores that affinity and quota allow."""
+    if n_jobs := _limit.get():
+        return n_jobs if n_jobs > 0 else max(1, _cores() + 1 + n_jobs)
+    setting = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return (int(setting) if setting.isdecimal() else 0) or _cores()
+
+
+def map_threads(function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+    """The result of `function` for each task, in the tasks' order."""
+    if len(tasks) == 1:
+        return [function(tasks[0])]
+    results: list[Any] = [None] * len(tasks)
+    waiting = deque(enumerate(tasks))
+    failures: list[BaseException] = []
+
+    def work() -> None:
+        try:
+            for index, task in _drain(waiting):
+                results[index] = function(task)
+        except BaseException as failure:
+            waiting.clear()
+            failures.append(failure)
+
+    busy = _pool().enlist(work, min(thread_count(), len(tasks)) - 1)
+    work()
+    for lock in busy:
+        lock.acquire()  # Waits for a helper at work, and turns away one that has not begun.
+    if failures:
+        raise failures[0]
+    return results
+
+
+def _drain(waiting: deque[Task]) -> Iterator[Task]:
+    with suppress(IndexError):
+        while True:
+            yield waiting.popleft()
+
+
+class _Pool:
+    def __init__(self) -> None:
+        self._jobs: SimpleQueue[tuple[Callable[[], None], threading.Lock]] = SimpleQueue()
+        self._size = 0
+
+    def enlist(self, work: Callable[[], None], helpers: int) -> list[threading.Lock]:
+        """Offer `work` to some helpers. Each holds its lock while it is at work."""
+        while self._size < helpers:
+            self._size += 1
+            threading.Thread(target=self._serve, name="klastra", daemon=True).start()
+        locks = [threading.Lock() for _ in range(helpers)]
+        for lock in locks:
+            self._jobs.put((work, lock))
+        return locks
+
+    def _serve(self) -> None:
+        while True:
+            work, lock = self._jobs.get()
+            if lock.acquire(blocking=False):
+                work()
+                lock.release()
+            del work  # An idle thread must not keep the last job's arrays alive.
+
+
+_pool = cache(_Pool)
+_cores: Callable[[], int] = cache(joblib.cpu_count)
+
+if hasattr(os, "register_at_fork"):  # A forked child inherits the pool but none of its threads.
+    os.register_at_fork(after_in_child=_pool.cache_clear)

@@ -1,0 +1,136 @@
+"""The distance tile: one vector of rows against four points, accumulated in registers.
+
+The rows are first packed into a panel, transposed, so that each lane holds one row and one load
+serves four points. No lane ever meets another: a distance does not depend on its place in a tile.
+
+Squared Euclidean distance has two forms. Plain differences are accurate anywhere. The expansion
+|x|² - 2x·c + |c|² takes half the arithmetic, but cancels when x and c are close next to their
+lengths; so it serves only wide rows, which are centred first, and its users check for cancellation.
+"""
+
+import numpy as np
+
+from klastra.compute import simd
+from klastra.compute.compilation import Compiled, helper
+from klastra.compute.simd import Vector
+
+TILE_POINTS = 4
+NARROW = 4
+"""Rows of up to this many columns always take plain differences."""
+
+CANCELLATION = 2.0**-14
+"""A float64 expansion below this share of |x|² + |c|² has lost too many digits to be used."""
+
+Tile = tuple[Vector, Vector, Vector, Vector]
+
+
+@helper
+def pack(
+    X: np.ndarray, rows: tuple[int, ...], origin: np.ndarray, scale: float, panel: np.ndarray
+) -> Vector:
+    """Fill `panel` with `(X[rows] - origin) * scale`, transposed. Return the squared lengths."""
+    norms = simd.zeros_for(panel)
+    columns, column = X.shape[1], 0
+    while column + 4 <= columns:
+        a, b, c, d = simd.load_columns(X, rows, column, 4)
+        a = _put(a, column, origin, scale, panel)
+        b = _put(b, column + 1, origin, scale, panel)
+        c = _put(c, column + 2, origin, scale, panel)
+        d = _put(d, column + 3, origin, scale, panel)
+        norms += simd.multiply_add(a, a, b * b) + simd.multiply_add(c, c, d * d)
+        column += 4
+    while column < columns:
+        a = _put(simd.load_columns(X, rows, column, 1)[0], column, origin, scale, panel)
+        norms = simd.multiply_add(a, a, norms)
+        column += 1
+    return norms
+
+
+@helper
+def _put(lanes: Vector, column: int, origin: np.ndarray, scale: float, panel: np.ndarray) -> Vector:
+    moved = simd.convert((lanes - simd.read(origin, column)) * scale, panel)
+    simd.store(panel, (column, 0), moved)
+    return moved
+
+
+def _tile_of(term: Compiled) -> Compiled:
+    @helper
+    def tile(panel: np.ndarray, top: int, points: np.ndarray, first: int) -> Tile:
+        """Fold `term` over the panel at `panel[top:]` and each of `points[first : first + 4]`."""
+        a = b = c = d = simd.zeros_for(panel)
+        for column in range(points.shape[1]):
+            lanes = simd.load(panel, (top + column, 0))
+            a = term(a, lanes, simd.read(points, (first, column)))
+            b = term(b, lanes, simd.read(points, (first + 1, column)))
+            c = term(c, lanes, simd.read(points, (first + 2, column)))
+            d = term(d, lanes, simd.read(points, (first + 3, column)))
+        return a, b, c, d
+
+    return tile
+
+
+@helper
+def _product(total: Vector, lanes: Vector, value: float) -> Vector:
+    return simd.multiply_add(lanes, value, total)
+
+
+@helper
+def _squared_difference(total: Vector, lanes: Vector, value: float) -> Vector:
+    difference = lanes - value
+    return simd.multiply_add(difference, difference, total)
+
+
+@helper
+def _absolute_difference(total: Vector, lanes: Vector, value: float) -> Vector:
+    return total + simd.absolute(lanes - value)
+
+
+@helper
+def _largest_difference(largest: Vector, lanes: Vector, value: float) -> Vector:
+    return simd.maximum(largest, simd.absolute(lanes - value))
+
+
+_product_tile = _tile_of(_product)
+difference_tile = _tile_of(_squared_difference)
+manhattan_tile = _tile_of(_absolute_difference)
+chebyshev_tile = _tile_of(_largest_difference)
+
+
+@helper
+def rough_tile(
+    panel: np.ndarray,
+    top: int,
+    row_norms: Vector,
+    points: np.ndarray,
+    norms: np.ndarray,
+    first: int,
+) -> Tile:
+    """Squared distances by the faster form, cancellation and all."""
+    if points.shape[1] <= NARROW:
+        return difference_tile(panel, top, points, first)
+    a, b, c, d = _product_tile(panel, top, points, first)
+    return (
+        simd.multiply_add(a, -2.0, row_norms + simd.read(norms, first)),
+        simd.multiply_add(b, -2.0, row_norms + simd.read(norms, first + 1)),
+        simd.multiply_add(c, -2.0, row_norms + simd.read(norms, first + 2)),
+        simd.multiply_add(d, -2.0, row_norms + simd.read(norms, first + 3)),
+    )
+
+
+@helper
+def squared_tile(
+    panel: np.ndarray,
+    top: int,
+    row_norms: Vector,
+    points: np.ndarray,
+    norms: np.ndarray,
+    first: int,
+) -> Tile:
+    """Squared distances in float64, good to some ten digits at worst, and 0 between equal rows."""
+    tile = rough_tile(panel, top, row_norms, points, norms, first)
+    if points.shape[1] > NARROW:
+        # A point that close to a row has about the row's length, so that length alone tells.
+        least = simd.minimum(simd.minimum(tile[0], tile[1]), simd.minimum(tile[2], tile[3]))
+        if simd.mask_bits(least < row_norms * CANCELLATION):
+            return difference_tile(panel, top, points, first)
+    return tile
