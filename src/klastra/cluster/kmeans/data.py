@@ -1,0 +1,101 @@
+"""The rows that a fit works on, with what every start of the fit would otherwise work out again."""
+
+from functools import cached_property
+
+import numpy as np
+from sklearn.preprocessing import normalize
+
+from klastra.cluster.kmeans.nearest import Frame, nearest_centres
+from klastra.compute.inputs import require_computable
+from klastra.compute.labelled import Sums, sum_of_squares
+from klastra.compute.points import accurate_origin, make_points
+from klastra.compute.rows import UNWEIGHTED, Rows, as_matrix, as_rows, read_only, take, values_of
+
+
+class Data:
+    """Rows and their weights.
+
+    `spherical` rows have unit length, and so will their centres; `is_zero` marks any that have none.
+    """
+
+    def __init__(
+        self,
+        X: Rows,
+        weights: np.ndarray = UNWEIGHTED,
+        spherical: bool = False,
+        is_zero: np.ndarray | None = None,
+    ) -> None:
+        self.X, self.weights, self.spherical, self.is_zero = X, weights, spherical, is_zero
+        self.size = X.shape[0]
+        self.dtype = values_of(X).dtype
+
+    def subset(self, chosen: np.ndarray) -> "Data":
+        weights = read_only(self.weights[chosen]) if self.weights.size else UNWEIGHTED
+        return Data(take(self.X, chosen), weights, self.spherical)
+
+    def present(self) -> "Data":
+        """The rows that count in a fit: those with a weight and, on the sphere, a direction."""
+        if not self.weights.size and self.is_zero is None:
+            return self
+        counts = self.weighted(np.ones(self.size) if self.is_zero is None else ~self.is_zero)
+        if not counts.any():
+            raise ValueError("metric='cosine' needs rows with a direction, but all rows are zero.")
+        return self if counts.all() else self.subset(np.flatnonzero(counts))
+
+    def inertia(self, squares: float) -> float:
+        """A sum of squared distances to centres, in the terms of the metric."""
+        if not self.spherical:
+            return squares
+        # A zero row is at 1 - cosine = 1 from anything, but at a squared distance of only 1.
+        zero_weight = 0 if self.is_zero is None else self.weighted(self.is_zero).sum()
+        return float(squares + zero_weight) / 2
+
+    @cached_property
+    def total_weight(self) -> float:
+        return float(self.weights.sum() or self.size)
+
+    @cached_property
+    def frame(self) -> Frame:
+        return Frame.of(self.X)
+
+    @cached_property
+    def origin(self) -> np.ndarray:
+        return accurate_origin(self.X)
+
+    @cached_property
+    def cumulative_share(self) -> np.ndarray:
+        """The share of all weight that lies in the rows up to each one."""
+        cumulative = np.cumsum(self.weights)
+        return cumulative / cumulative[-1]
+
+    def variance(self) -> float:
+        """The columns' mean variance, unweighted. Raises if the rows cannot be computed with."""
+        labels = np.zeros(self.size, np.uint32)
+        sums = Sums(self.X, UNWEIGHTED, self.frame.origin[None].astype(np.float64))
+        sums.update(labels)
+        with np.errstate(all="ignore"):
+            mean = sums.anchors + sums.totals()[0] / self.size
+        points = make_points(self.X, mean, *self.frame, np.float32)
+        squares = sum_of_squares(self.X, UNWEIGHTED, labels, points)
+        require_computable(self.X, squares)
+        return squares / (self.size * self.X.shape[1])
+
+    def label(self, centres: np.ndarray) -> tuple[np.ndarray, float]:
+        """Each row's nearest centre, and the weighted sum of squared distances."""
+        bounds, points = nearest_centres(self.X, centres, self.frame)
+        return bounds.labels, sum_of_squares(self.X, self.weights, bounds.labels, points)
+
+    def distances(self, centres: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """Each row's squared distance to its own centre."""
+        each = np.empty(self.size)
+        points = make_points(self.X, centres, *self.frame, np.float32)
+        sum_of_squares(self.X, UNWEIGHTED, labels, points, each)
+        return each
+
+    def weighted(self, values: np.ndarray) -> np.ndarray:
+        return values * self.weights if self.weights.size else values
+
+    def representable(self, centres: np.ndarray) -> np.ndarray:
+        """The centres as the caller will get them, so that `predict` agrees with the fit."""
+        centres = normalize(centres) if self.spherical else centres
+        return centres.astype(self.dtype).astype(np.float64, order="C")

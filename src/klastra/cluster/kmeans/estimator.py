@@ -1,0 +1,169 @@
+"""The KMeans estimator, and `kmeans_plusplus`."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from klastra.cluster.kmeans.data import Data
+from klastra.cluster.kmeans.estimator_base import BaseKMeans, require_enough_rows
+from klastra.cluster.kmeans.lloyd import Clustering, lloyd
+from klastra.cluster.kmeans.refine import refine
+from klastra.cluster.kmeans.starts import plus_plus_rows
+from klastra.compute.compilation import kernel
+from klastra.compute.inputs import check_rows, check_weights, require_choice, require_integer
+from klastra.compute.progress import report
+from klastra.compute.rows import take_points
+
+
+class KMeans(BaseKMeans):
+    """Exact k-means, with scikit-learn's interface and, for a given seed, its clusters.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+    init : {"k-means++", "random", "farthest"}, array or callable, default="k-means++"
+        How to start. "farthest" takes a random row, then each time the row farthest from those
+        chosen. An array has shape (n_clusters, n_features); a callable takes
+        `(X, n_clusters, random_state)` and returns one.
+    n_init : int or "auto", default="auto"
+        Starts to run; the lowest inertia wins. "auto" is 10 for "random" or a callable, else 1.
+    max_iter : int, default=300
+        The most steps in one run.
+    tol : float, default=1e-4
+        Stop when the centres' squared moves add up to this share of the columns' mean variance.
+    verbose : int, default=0
+        Print progress.
+    random_state : int, RandomState or None, default=None
+    copy_x : bool, default=True
+        Has no effect: X is never changed.
+    algorithm : {"lloyd", "elkan"}, default="lloyd"
+        Has no effect: both name the same steps, and bounds are always used.
+    metric : {"euclidean", "cosine"}, default="euclidean"
+        "cosine" is spherical k-means: only a row's direction counts, centres have unit length,
+        and `inertia_`, `score` and `transform` are in terms of 1 - cosine.
+    refine : bool, default=False
+        Then move centres from where they help least to where they help most, while that pays.
+    n_jobs : int or None, default=None
+        Threads. None follows OMP_NUM_THREADS, or else uses every core. Results do not depend on it.
+
+    Attributes
+    ----------
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
+    labels_ : ndarray of shape (n_samples,)
+        Always what `predict` gives for the same rows.
+    inertia_ : float
+        The weighted sum of squared distances from the rows to their centres.
+    n_iter_ : int
+        Steps of the run that was kept.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if X has column names.
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: Any = "k-means++",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        verbose: int = 0,
+        random_state: Any = None,
+        copy_x: bool = True,
+        algorithm: str = "lloyd",
+        metric: str = "euclidean",
+        refine: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.verbose = verbose
+        self.random_state = random_state
+        self.copy_x = copy_x
+        self.algorithm = algorithm
+        self.metric = metric
+        self.refine = refine
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Cluster `X`: an array, a data frame or a sparse matrix of shape (n_samples, n_features)."""
+        with self._fitting():
+            data = self._read(X, sample_weight, reset=True)
+            require_enough_rows(data.size, self.n_clusters)
+            present = data.present()
+            tolerance = self.tol * present.variance()
+            random = check_random_state(self.random_state)
+            best = self._best_run(present, self._count_starts(if_random=10), tolerance, random)
+            if self.refine:
+                best = refine(present, best, self.max_iter, tolerance, random)
+            centres, labels, squares, self.n_iter_ = self._fill(present, best)
+            self._store(data, *((labels, squares) if present is data else data.label(centres)))
+            self.cluster_centers_ = centres.astype(data.dtype)
+        return self
+
+    def _best_run(
+        self, data: Data, starts: int, tolerance: float, random: np.random.RandomState
+    ) -> Clustering:
+        best = lloyd(data, self._start(data, random), self.max_iter, tolerance)
+        for done in range(1, starts):
+            report("k-means starts", done, starts)
+            run = lloyd(data, self._start(data, random), self.max_iter, tolerance)
+            # The same clusters under other numbers are no improvement.
+            pairing = np.full(self.n_clusters, -1)
+            if run.inertia < best.inertia and not _is_renumbering(run.labels, best.labels, pairing):
+                best = run
+        return best
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        require_choice("copy_x", self.copy_x, (True, False))
+        require_choice("algorithm", self.algorithm, ("lloyd", "elkan"))
+        require_choice("refine", self.refine, (True, False))
+
+
+@kernel
+def _is_renumbering(labels: np.ndarray, others: np.ndarray, pairing: np.ndarray) -> bool:
+    for row in range(labels.size):
+        if pairing[labels[row]] != others[row]:
+            if pairing[labels[row]] >= 0:
+                return False
+            pairing[labels[row]] = others[row]
+    return True
+
+
+def kmeans_plusplus(
+    X: Any,
+    n_clusters: int,
+    *,
+    sample_weight: Any = None,
+    x_squared_norms: Any = None,
+    random_state: Any = None,
+    n_local_trials: int | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Choose starting centres by greedy k-means++. Return them, and their row numbers in `X`.
+
+    `n_local_trials` candidates are drawn for each centre: 2 + log(n_clusters) by default, and 1 for
+    plain k-means++. `x_squared_norms` is accepted as in scikit-learn, but not needed.
+    """
+    require_integer("n_clusters", n_clusters, 1)
+    require_integer("n_local_trials", n_local_trials, 1, (None,))
+    rows = check_rows(X)
+    data = Data(rows, check_weights(sample_weight, rows.shape[0]))
+    require_enough_rows(data.size, n_clusters)
+    if x_squared_norms is not None and len(x_squared_norms) != data.size:
+        raise ValueError(
+            f"The length of x_squared_norms {len(x_squared_norms)} should be equal to "
+            f"the length of n_samples {data.size}."
+        )
+    data.variance()
+    chosen = plus_plus_rows(
+        data.present(), n_clusters, check_random_state(random_state), n_local_trials
+    )
+    if data.weights.size:
+        chosen = np.flatnonzero(data.weights)[chosen]
+    return take_points(rows, chosen).astype(data.dtype), chosen

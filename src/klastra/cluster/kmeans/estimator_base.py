@@ -1,0 +1,207 @@
+"""What KMeans and MiniBatchKMeans share of scikit-learn's contract."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    ClusterMixin,
+    TransformerMixin,
+)
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.utils import check_array
+
+from klastra.cluster.kmeans.data import Data
+from klastra.cluster.kmeans.lloyd import Clustering, empty_clusters, fill_empty
+from klastra.cluster.kmeans.nearest import nearest_centres
+from klastra.cluster.kmeans.starts import farthest_first_rows, plus_plus_rows, random_rows
+from klastra.compute.inputs import (
+    check_rows,
+    check_weights,
+    require,
+    require_choice,
+    require_finite,
+    require_integer,
+)
+from klastra.compute.points import distance_matrix
+from klastra.compute.progress import listening, print_progress
+from klastra.compute.rows import as_matrix, take_points
+from klastra.compute.sphere import unit_rows
+from klastra.compute.threads import thread_limit
+
+_STARTS = {"k-means++": plus_plus_rows, "random": random_rows, "farthest": farthest_first_rows}
+
+
+class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
+    n_clusters: int
+    init: Any
+    n_init: int | str
+    max_iter: int
+    tol: float
+    verbose: int
+    random_state: Any
+    metric: str
+    n_jobs: int | None
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
+        """Fit, and return `labels_`."""
+        return self.fit(X, sample_weight=sample_weight).labels_
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
+        """Fit, and return the distances from the rows to the centres."""
+        return self.fit(X, sample_weight=sample_weight).transform(X)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The nearest centre of each row, as an array of shape (n_samples,)."""
+        centres = self._fitted_centres()
+        with thread_limit(self.n_jobs):
+            data = self._read(X, None, reset=False)
+            return nearest_centres(data.X, centres, data.frame)[0].labels.view(np.int32)
+
+    def transform(self, X: Any) -> np.ndarray:
+        """The distances from the rows to the centres, of shape (n_samples, n_clusters)."""
+        centres = self._fitted_centres()
+        with thread_limit(self.n_jobs):
+            data = self._read(X, None, reset=False)
+            dtype = np.result_type(data.dtype, self.cluster_centers_.dtype)
+            distances = distance_matrix(data.X, centres, squared=data.spherical, dtype=dtype)
+        require_finite(data.X, float(distances[:, 0].max()))
+        if data.spherical:
+            distances /= 2
+            distances[data.is_zero] = 1
+        return distances
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The inertia of `X` under the fitted centres, negated so that higher is better."""
+        centres = self._fitted_centres()
+        with thread_limit(self.n_jobs):
+            data = self._read(X, sample_weight, reset=False)
+            return -data.inertia(data.label(centres)[1])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "cluster_centers_")
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.cluster_centers_)
+
+    def _fitted_centres(self) -> np.ndarray:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call 'fit' first.")
+        return np.array(self.cluster_centers_, dtype=np.float64, order="C")
+
+    def _check_parameters(self) -> None:
+        require_integer("n_clusters", self.n_clusters, 1)
+        require_integer("n_init", self.n_init, 1, ("auto",))
+        require_integer("max_iter", self.max_iter, 1)
+        require_integer("verbose", self.verbose, 0)
+        require_number("tol", self.tol)
+        require_choice("metric", self.metric, ("euclidean", "cosine"))
+        is_valid = self.n_jobs is None or (isinstance(self.n_jobs, Integral) and self.n_jobs != 0)
+        require(is_valid, "n_jobs", self.n_jobs, "None or an integer other than 0")
+        is_named = isinstance(self.init, str)
+        is_valid = self.init in _STARTS if is_named else callable(self.init) or np.ndim(self.init)
+        require(
+            is_valid, "init", self.init, "'k-means++', 'random', 'farthest', an array or a function"
+        )
+
+    @contextmanager
+    def _fitting(self) -> Iterator[None]:
+        """Check the parameters and apply `n_jobs` and `verbose`. A failed fit changes nothing."""
+        self._check_parameters()
+        before = vars(self).copy()
+        try:
+            with (
+                thread_limit(self.n_jobs),
+                listening(print_progress) if self.verbose else nullcontext(),
+            ):
+                yield
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    def _read(self, X: Any, sample_weight: Any, reset: bool) -> Data:
+        rows = check_rows(X, self, reset)
+        weights = check_weights(sample_weight, rows.shape[0])
+        if self.metric == "cosine":
+            rows, is_zero = unit_rows(rows)
+            return Data(rows, weights, spherical=True, is_zero=is_zero)
+        return Data(rows, weights)
+
+    def _count_starts(self, if_random: int) -> int:
+        is_array = not (isinstance(self.init, str) or callable(self.init))
+        if isinstance(self.n_init, str):
+            return (
+                if_random if callable(self.init) or (not is_array and self.init == "random") else 1
+            )
+        if is_array and self.n_init > 1:
+            message = (
+                "Explicit initial center position passed: performing only one init "
+                f"instead of n_init={self.n_init}."
+            )
+            warnings.warn(message, RuntimeWarning, stacklevel=3)
+            return 1
+        return self.n_init
+
+    def _start(self, data: Data, random: np.random.RandomState) -> np.ndarray:
+        """Starting centres in float64."""
+        if isinstance(self.init, str):
+            return take_points(data.X, _STARTS[self.init](data, int(self.n_clusters), random))
+        start = self.init
+        if callable(start):
+            start = start(as_matrix(data.X).copy(), self.n_clusters, random_state=random)
+        start = start.toarray() if sparse.issparse(start) else start
+        start = check_array(start, dtype=np.float64, input_name="init")
+        for axis, wanted, what in (
+            (0, self.n_clusters, "clusters"),
+            (1, data.X.shape[1], "features of the data"),
+        ):
+            if start.shape[axis] != wanted:
+                raise ValueError(
+                    f"The shape of the initial centers {start.shape} does not match "
+                    f"the number of {what} {wanted}."
+                )
+        return data.representable(start)
+
+    def _fill(self, data: Data, clustering: Clustering) -> Clustering:
+        """Leave no cluster empty, or warn that the data has too few distinct rows for that."""
+        clustering = fill_empty(data, clustering)
+        if (
+            clustering.inertia == 0
+            and (empty := empty_clusters(clustering.labels, self.n_clusters)).size
+        ):
+            message = (
+                f"Number of distinct clusters ({self.n_clusters - empty.size}) found smaller than "
+                f"n_clusters ({self.n_clusters}): X has no more distinct rows than that."
+            )
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        return clustering
+
+    def _store(self, data: Data, labels: np.ndarray, squares: float) -> None:
+        self.labels_ = labels.view(np.int32)
+        self.inertia_ = data.inertia(squares)
+
+
+def require_number(name: str, value: Any) -> None:
+    is_valid = isinstance(value, float | Real) and 0 <= value < np.inf
+    require(is_valid, name, value, "a number of at least 0")
+
+
+def require_enough_rows(rows: int, n_clusters: int) -> None:
+    if rows < n_clusters:
+        raise ValueError(
+            f"n_samples={rows} should be >= n_clusters={n_clusters}: "
+            "there cannot be more clusters than rows."
+        )

@@ -1,0 +1,135 @@
+"""A fast, inexact search for the two nearest centres, with bounds on its own error.
+
+Dense rows are screened in float32, whatever their type, after a shift and a scaling that bring
+them near the origin and near 1. Each distance carries its centre's place in its lowest bits, so
+that integer minima track both. All distances that come out are in the scaled unit, and not squared.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numba.cpython.unsafe.numbers import leading_zeros
+
+from klastra.compute import simd
+from klastra.compute.compilation import helper
+from klastra.compute.points import Points, sparse_distances
+from klastra.compute.rows import SparseRows, by_layout
+from klastra.compute.simd import LANES_32
+from klastra.compute.tile import NARROW, TILE_POINTS, pack, rough_tile
+
+FAR = np.float32(2.0**30)
+"""No lower bound is higher, which keeps them all true where float32 has overflowed."""
+
+# One float32 rounding is at most 2^-24; these cover several, and underflow.
+UP = np.float32(1 + 2.0**-21)
+DOWN = np.float32(1 - 2.0**-21)
+TINY = np.float32(2.0**-100)
+
+_INFINITY_BITS = np.int32(0x7F800000)
+
+
+class Found(NamedTuple):
+    """What the screen finds for a vector of rows."""
+
+    place: np.ndarray
+    """The place in the table of the centre that seems nearest."""
+    upper: np.ndarray
+    """That centre is no farther than this,"""
+    lower: np.ndarray
+    """no centre is nearer than this,"""
+    others: np.ndarray
+    """and no other centre is nearer than this."""
+
+
+@helper
+def _error_shares(columns: int, place_mask: int) -> tuple[float, float]:
+    """(a, b) such that a screened D² is within a|x|² + bD² of the truth, for a shifted row x."""
+    rounding = (columns + 8) * 2.0**-24
+    place_error = (place_mask + 1) * 2.0**-22
+    if columns <= NARROW:
+        # Rounding x and c moves D by 2^-22 |x| at most, and 2De <= tD² + e²/t for t = 2^-14.
+        return 2.0**-30, 2.0**-13 + place_error
+    # The expansion errs by rounding * (|x| + |c|)², and |c| <= |x| + D.
+    return 5 * rounding, 5 * rounding / max(1 - 5 * rounding, 2.0**-24) + place_error
+
+
+def _screen_dense(
+    X: np.ndarray,
+    base: int,
+    offsets: np.ndarray,
+    at: int,
+    points: Points,
+    start: int,
+    stop: int,
+    space: np.ndarray,
+    found: Found,
+) -> None:
+    panel = simd.vectors_in(space, points.table)
+    norms = pack(X, simd.row_numbers(base, offsets, at, panel), points.origin, points.scale, panel)
+    mask = (1 << (64 - leading_zeros(stop - start - 1))) - 1
+    best = second = simd.splat(_INFINITY_BITS, LANES_32)
+    for first in range(start, stop, TILE_POINTS):
+        place = first - start
+        for distances in rough_tile(panel, 0, norms, points.table, points.norms, first):
+            if place < stop - start:
+                keys = simd.reinterpret(distances, np.int32) & ~mask | place
+                second = simd.minimum(second, simd.maximum(best, keys))
+                best = simd.minimum(best, keys)
+            place += 1
+    of_length, of_distance = _error_shares(X.shape[1], mask)
+    slack = simd.multiply_add(norms, of_length, TINY)
+    nearest = simd.reinterpret(best & ~mask, np.float32)
+    runner_up = simd.reinterpret(second & ~mask, np.float32)
+    simd.store(found.place, 0, best & mask)
+    simd.store(found.upper, 0, simd.sqrt(simd.multiply_add(nearest, 1 + of_distance, slack)))
+    simd.store(found.lower, 0, _root(nearest * max(1 - of_distance, 0.0) - slack))
+    simd.store(found.others, 0, _root(runner_up * max(1 - of_distance, 0.0) - slack))
+
+
+@helper
+def _root(squares: simd.Vector) -> simd.Vector:
+    return simd.minimum(simd.sqrt(simd.maximum(squares, 0.0)), FAR)
+
+
+def _screen_sparse(
+    X: SparseRows,
+    base: int,
+    offsets: np.ndarray,
+    at: int,
+    points: Points,
+    start: int,
+    stop: int,
+    space: np.ndarray,
+    found: Found,
+) -> None:
+    # Sparse rows always meet all centres as one group, so `start` and `stop` span the table.
+    distances = simd.stack_array(8, np.float64)
+    for lane in range(LANES_32):
+        place, best_place, best, second = 0, 0, np.inf, np.inf
+        for strip in range(points.table.shape[0]):
+            for one in range(
+                sparse_distances(X, base + offsets[at + lane], points, strip, distances)
+            ):
+                second = min(second, max(best, distances[one]))
+                if distances[one] < best:
+                    best_place, best = place, distances[one]
+                place += 1
+        found.place[lane] = best_place
+        found.upper[lane] = bound_above(best, points.scale)
+        found.lower[lane] = bound_below(best, points.scale)
+        found.others[lane] = bound_below(second, points.scale)
+
+
+screen = by_layout(_screen_dense, _screen_sparse)
+"""Search places `start` to `stop` of the table for the vector of rows `base + offsets[at:]`."""
+
+
+@helper
+def bound_above(squared: float, scale: float) -> np.float32:
+    return np.float32(math.sqrt(squared) * scale) * UP + TINY
+
+
+@helper
+def bound_below(squared: float, scale: float) -> np.float32:
+    return min(np.float32(math.sqrt(squared) * scale) * DOWN - TINY, FAR)
