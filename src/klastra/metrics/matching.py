@@ -1,0 +1,73 @@
+"""One-to-one pairings of clusters, with classes or with the clusters of another model."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import linear_sum_assignment
+from scipy.sparse.csgraph import min_weight_full_bipartite_matching
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_array, column_or_1d
+
+from klastra.compute.points import distance_matrix
+from klastra.compute.rows import as_rows
+from klastra.metrics.partition import NOISE, Partition
+
+
+def matched_accuracy(labels_true: Any, labels_pred: Any) -> float:
+    """The share of rows that agree under the best one-to-one pairing of clusters with classes.
+
+    Noise is no cluster: a row predicted as -1 is right only if its true label is -1 too.
+    """
+    truth = column_or_1d(labels_true, input_name="labels_true")
+    predicted = column_or_1d(labels_pred, input_name="labels_pred")
+    if len(truth) != len(predicted) or not len(truth):
+        raise ValueError(
+            f"Equally many labels are needed, and at least one. Got {len(truth)} true "
+            f"and {len(predicted)} predicted labels."
+        )
+    is_noise = predicted == NOISE
+    agreeing = np.count_nonzero(truth[is_noise] == NOISE)
+    if not is_noise.all():
+        agreeing += _most_agreeing(
+            Partition.of(truth[~is_noise]), Partition.of(predicted[~is_noise])
+        )
+    return float(agreeing / len(truth))
+
+
+def _most_agreeing(classes: Partition, clusters: Partition) -> int:
+    overlaps = sparse.csr_array((np.ones(len(classes.labels)), (classes.labels, clusters.labels)))
+    # The table stays sparse. Each class gets a spare partner, worth no row, so that all are paired.
+    gains = sparse.hstack([overlaps, sparse.eye_array(len(classes.sizes))], format="csr")
+    gains.data += gains.indices < len(clusters.sizes)
+    pairs = min_weight_full_bipartite_matching(gains, maximize=True)
+    return int(gains[pairs].sum()) - len(classes.sizes)
+
+
+class ClusterMatch(NamedTuple):
+    """Cluster `first[i]` of one model is paired with `second[i]` of the other, `distances[i]` away."""
+
+    first: np.ndarray
+    second: np.ndarray
+    distances: np.ndarray
+
+
+def match_clusters(first: Any, second: Any) -> ClusterMatch:
+    """Pair the clusters of two models so that the distances between centres add up to the least.
+
+    Each argument is a fitted model with `cluster_centers_`, or an array of centres. If one has more
+    clusters than the other, its surplus stays unpaired.
+    """
+    centres, others = _centres_of(first), _centres_of(second)
+    if centres.shape[1] != others.shape[1]:
+        raise ValueError(f"The centres have {centres.shape[1]} and {others.shape[1]} columns.")
+    distances = distance_matrix(as_rows(centres), others.copy(), False, np.float64)
+    pairs = linear_sum_assignment(distances)
+    return ClusterMatch(pairs[0], pairs[1], distances[pairs])
+
+
+def _centres_of(model: Any) -> np.ndarray:
+    if isinstance(model, BaseEstimator) and not hasattr(model, "cluster_centers_"):
+        raise ValueError(f"{type(model).__name__} has no cluster_centers_. Is it fitted?")
+    centres = getattr(model, "cluster_centers_", model)
+    return check_array(centres, dtype=np.float64, order="C", input_name="centres")
