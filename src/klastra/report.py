@@ -17,6 +17,7 @@ if TYPE_CHECKING:  # the command words its errors here, and must not wait for th
 
 _MOST_LISTED = 12
 _MOST_CLUSTERS = 30
+_MOST_READINGS = 3
 
 _CHOICES = {
     "given": "The number of clusters was given.",
@@ -99,7 +100,7 @@ def _treatment(summary: Summary) -> Iterator[str]:
     used = {name: column for name, column in summary.columns.items() if column.role == "number"}
     scaling = "unscaled" if summary.scale == "none" else f"{summary.scale} scaling"
     yield f"Used {_count(len(used), 'column')} ({scaling}): {_listing(list(used))}."
-    for name in [name for name in used if used[name].reason != "numbers"][:_MOST_LISTED]:
+    for name in [name for name in used if used[name].reason != "numbers"][:_MOST_READINGS]:
         yield f"  {name}: {used[name].reason}"
     if left_out := [name for name in summary.columns if name not in used]:
         yield f"Left out {_count(len(left_out), 'column')}:"

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -42,7 +43,7 @@ def score_clusters(
 ) -> tuple[dict[str, float], int]:
     """The scores, and how many rows went into the two that compare every pair of rows."""
     sample_size = _PAIRWISE_ROWS if len(matrix) > _PAIRWISE_ROWS else None
-    scores = evaluate(matrix, labels, sample_size=sample_size, random_state=seed)
+    scores: Mapping[str, Any] = evaluate(matrix, labels, sample_size=sample_size, random_state=seed)
     names = ("silhouette", "calinski_harabasz", "davies_bouldin", "dunn", "wcss")
     return {name: float(scores[name]) for name in names}, sample_size or len(matrix)
 
