@@ -117,9 +117,9 @@ def distance_chunks(
     starts = range(0, count, step)
     if metric == "precomputed":
         chunks = _precomputed_chunks(as_matrix(X), starts)
-    elif tuned_metric(metric, options) == EUCLIDEAN:
+    elif (squared := metric == "sqeuclidean" and not options) or (tuned_metric(metric, options) == EUCLIDEAN):
         some = (take_points(X, np.arange(start, min(start + step, count))) for start in starts)
-        chunks = (distance_matrix(X, rows, False, np.float64).T for rows in some)
+        chunks = (distance_matrix(X, rows, squared, np.float64).T for rows in some)
     else:
         matrix = as_matrix(X)
         chunks = pairwise_distances_chunked(

@@ -11,7 +11,7 @@ import numpy as np
 from klastra.compute import simd
 from klastra.compute.blocks import ROW_MULTIPLE, Block, round_up, split
 from klastra.compute.compilation import helper, kernel
-from klastra.compute.rows import Rows, SparseRows, by_layout, row_size, values_of
+from klastra.compute.rows import Rows, SparseRows, by_layout, row_size
 from klastra.compute.simd import LANES_64
 from klastra.compute.threads import map_threads
 from klastra.compute.tile import CANCELLATION, NARROW, TILE_POINTS, pack, squared_tile
@@ -49,7 +49,7 @@ def middle_of(X: Rows) -> np.ndarray:
 
 def accurate_origin(X: Rows) -> np.ndarray:
     """The origin for float64 tables. Plain differences need none, and are better without."""
-    return middle_of(X) if X.shape[1] > NARROW else np.zeros(X.shape[1], values_of(X).dtype)
+    return middle_of(X).astype(np.float64) if X.shape[1] > NARROW else np.zeros(X.shape[1])
 
 
 def make_points(

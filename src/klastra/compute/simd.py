@@ -16,18 +16,11 @@ import numpy as np
 from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
-from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numba.np.arrayobj import populate_array
 
+from klastra.compute.target import VECTOR_BYTES
 
-def _vector_bytes() -> int:
-    """Four accumulators of this size fill half of the processor's vector registers."""
-    features = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-    return 256 if "+avx512f" in features.split(",") else 64
-
-
-VECTOR_BYTES = _vector_bytes()
 LANES_32 = VECTOR_BYTES // 4
 LANES_64 = VECTOR_BYTES // 8
 

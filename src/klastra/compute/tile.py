@@ -28,7 +28,10 @@ Tile = tuple[Vector, Vector, Vector, Vector]
 def pack(
     X: np.ndarray, rows: tuple[int, ...], origin: np.ndarray, scale: float, panel: np.ndarray
 ) -> Vector:
-    """Fill `panel` with `(X[rows] - origin) * scale`, transposed. Return the squared lengths."""
+    """Fill `panel` with `(X[rows] - origin) * scale`, transposed. Return the squared lengths.
+
+    The arithmetic is done in the type of `origin`.
+    """
     norms = simd.zeros_for(panel)
     columns, column = X.shape[1], 0
     while column + 4 <= columns:
@@ -48,7 +51,7 @@ def pack(
 
 @helper
 def _put(lanes: Vector, column: int, origin: np.ndarray, scale: float, panel: np.ndarray) -> Vector:
-    moved = simd.convert((lanes - simd.read(origin, column)) * scale, panel)
+    moved = simd.convert((simd.convert(lanes, origin) - simd.read(origin, column)) * scale, panel)
     simd.store(panel, (column, 0), moved)
     return moved
 

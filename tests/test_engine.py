@@ -1,0 +1,188 @@
+"""Threads, processes, the kernel cache and other processors."""
+
+import _thread
+import multiprocessing
+import os
+import shutil
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from reference import awkward, sparse_counts
+
+import klastra
+from klastra import KMeans, MiniBatchKMeans, metrics
+from klastra.compute.blocks import split
+from klastra.compute.progress import listening
+from klastra.compute.threads import map_threads, thread_count, thread_limit
+
+
+def python(code, **environment):
+    done = subprocess.run(
+        [sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.split()
+
+
+def everything(X):
+    """The bytes of each kind of result, on enough rows to be cut into many blocks."""
+    weights = np.random.default_rng(0).random(X.shape[0])
+    full = KMeans(70, max_iter=8, random_state=0).fit(X, sample_weight=weights)
+    quick = MiniBatchKMeans(20, max_iter=1, metric="cosine", random_state=0).fit(X)
+    results = [full.cluster_centers_, full.labels_, full.inertia_, full.transform(X)]
+    results += [quick.cluster_centers_, quick.inertia_]
+    results += [metrics.silhouette_samples(X[:3000], quick.labels_[:3000])]
+    results += metrics.evaluate(X, quick.labels_, sample_size=3000).values()
+    return [np.asarray(result).tobytes() for result in results]
+
+
+@pytest.mark.parametrize("form", ["float64", "float32", "sparse"])
+def test_results_are_identical_on_any_number_of_threads(form):
+    X = sparse_counts(0, 20_000) if form == "sparse" else awkward("blobs", 0, 90_001, 7, form)
+    results = []
+    for threads in (1, 2, 5):
+        with thread_limit(threads):
+            results.append(everything(X))
+    assert results[0] == results[1] == results[2]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="This system cannot fork.")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_parent_forked_child_and_eight_threads_agree():
+    X = awkward("blobs", 1, 50_000, 7)
+    expected = everything(X)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(everything, [X]).get(timeout=300) == expected
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(everything, [X] * 8)) == [expected] * 8
+
+
+def test_the_thread_count_follows_the_limit_then_the_environment(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    cores = thread_count()
+    monkeypatch.setenv("OMP_NUM_THREADS", "7,2")
+    assert thread_count() == 7
+    for n_jobs, expected in [(3, 3), (None, 7), (-1, cores), (-999, 1)]:
+        with thread_limit(n_jobs):
+            assert thread_count() == expected
+
+
+def test_tasks_really_run_side_by_side_and_may_nest():
+    meeting = threading.Barrier(3, timeout=60)
+
+    def task(number):
+        meeting.wait()
+        return map_threads(lambda other: number * other, [1, 2])
+
+    with thread_limit(3):
+        assert map_threads(task, [1, 2, 3]) == [[1, 2], [2, 4], [3, 6]]
+
+
+def test_ctrl_c_drops_the_waiting_tasks():
+    started, pause = [], threading.Event()
+
+    def task(number):
+        started.append(number)
+        if number == 3:
+            _thread.interrupt_main()
+        pause.wait(0.01)
+
+    with thread_limit(2), pytest.raises(KeyboardInterrupt):
+        map_threads(task, range(1000))
+    assert len(started) < 500
+
+
+@pytest.mark.parametrize("rows", [1, 127, 129, 10_000, 123_457])
+@pytest.mark.parametrize("work", [1, 1e3, 1e7])
+def test_blocks_cover_every_row_once(rows, work):
+    covered = [row for block in split(rows, work) for row in range(block.start, block.stop)]
+    assert covered == list(range(rows))
+
+
+@pytest.mark.parametrize("estimator", [KMeans, MiniBatchKMeans])
+def test_progress_is_reported_and_an_interrupted_fit_changes_nothing(estimator, capsys):
+    def interrupt(progress):
+        if progress.stage.endswith("steps"):
+            raise KeyboardInterrupt
+
+    X = awkward("blobs", 0, 5000, 3)
+    model = estimator(9, verbose=1, random_state=0).fit(X)
+    assert "steps: 1 of at most" in capsys.readouterr().out
+    with listening(interrupt), pytest.raises(KeyboardInterrupt):
+        model.set_params(verbose=0).fit(X[:, :2])
+    assert capsys.readouterr().out == ""
+    assert np.array_equal(model.predict(X), model.labels_)
+
+
+COUNT_COMPILATIONS = """
+import sys
+from klastra.compute.progress import COMPILING, listening
+from klastra.metrics import wcss
+stages = []
+with listening(lambda progress: stages.append(progress.stage)):
+    print(wcss([[0.0], [2.0]], [0, 0]), stages.count(COMPILING) > 0)
+"""
+
+
+def test_the_cache_is_used_but_never_when_stale_or_damaged(tmp_path):
+    copy = shutil.copytree(
+        Path(klastra.__file__).parent, tmp_path / "klastra", ignore=lambda *_: ["__pycache__"]
+    )
+    environment = {"PYTHONPATH": str(tmp_path), "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    assert python(COUNT_COMPILATIONS, **environment) == ["2.0", "True"]
+    assert python(COUNT_COMPILATIONS, **environment) == ["2.0", "False"]
+    for file in tmp_path.rglob("*.nbc"):
+        file.write_bytes(file.read_bytes()[:-9])
+    assert python(COUNT_COMPILATIONS, **environment) == ["2.0", "True"]
+    callee = copy / "compute" / "points.py"  # Not the file of any kernel that calls it.
+    callee.write_text(callee.read_text().replace("total += gap * gap", "total += 3 * gap * gap"))
+    assert python(COUNT_COMPILATIONS, **environment) == ["6.0", "True"]
+
+
+def test_kernels_run_where_no_cache_can_be_written(tmp_path):
+    (tmp_path / "file").touch()
+    environment = {
+        "NUMBA_CACHE_DIR": str(tmp_path / "file" / "cache"),
+        "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
+    }
+    assert python(COUNT_COMPILATIONS, **environment)[0] == "2.0"
+
+
+def test_estimators_load_nothing_of_tables_or_the_command_line():
+    loaded = python("import sys; from klastra import KMeans, elbow, metrics; print(*sys.modules)")
+    assert not {"polars", "typer", "clevercsv", "klastra.tables", "klastra.cli"} & set(loaded)
+
+
+ON_ANOTHER_TARGET = """
+import numpy as np, reference
+from scipy.spatial.distance import cdist
+from klastra import KMeans, metrics
+from klastra.compute import simd
+for columns in (3, 13):
+    X = reference.awkward("blobs", 0, 1031, columns)
+    model = KMeans(130, random_state=0).fit(X)
+    reference.assert_nearest(X, model.cluster_centers_, model.labels_)
+    labels = np.minimum(model.labels_, 40)
+    expected = reference.silhouettes(cdist(X, X), labels)
+    np.testing.assert_allclose(metrics.silhouette_samples(X, labels), expected, atol=1e-11)
+    np.testing.assert_allclose(metrics.dunn_score(X, labels), reference.dunn(cdist(X, X), labels))
+print(simd.VECTOR_BYTES)
+"""
+
+
+@pytest.mark.parametrize("vector_bytes", [64, 256])
+def test_every_vector_width_on_a_generic_processor_with_bounds_checks(vector_bytes, tmp_path):
+    # Wide vectors need no wide registers: the compiler splits them.
+    setup = f"import klastra.compute.target as target; target.VECTOR_BYTES = {vector_bytes}"
+    paths = os.pathsep.join([str(Path(__file__).parent), *sys.path])
+    environment = {
+        "NUMBA_CPU_NAME": "generic",
+        "NUMBA_BOUNDSCHECK": "1",
+        "NUMBA_CACHE_DIR": str(tmp_path),
+    }
+    assert python(setup + ON_ANOTHER_TARGET, PYTHONPATH=paths, **environment) == [str(vector_bytes)]
