@@ -16,7 +16,7 @@ from reference import awkward, sparse_counts
 
 import klastra
 from klastra import KMeans, MiniBatchKMeans, metrics
-from klastra.compute.blocks import split
+from klastra.compute.blocks import map_blocks, split
 from klastra.compute.progress import listening
 from klastra.compute.threads import map_threads, thread_count, thread_limit
 
@@ -100,7 +100,7 @@ def test_ctrl_c_drops_the_waiting_tasks():
 @pytest.mark.parametrize("rows", [1, 127, 129, 10_000, 123_457])
 @pytest.mark.parametrize("work", [1, 1e3, 1e7])
 def test_blocks_cover_every_row_once(rows, work):
-    covered = [row for block in split(rows, work) for row in range(block.start, block.stop)]
+    covered = [row for block in map_blocks(range, split(rows, work)) for row in block]
     assert covered == list(range(rows))
 
 

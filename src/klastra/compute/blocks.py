@@ -1,45 +1,75 @@
-"""Block, then combine: how a pass over the rows is cut up.
+"""Block, then combine: how a pass over the rows is cut up and run.
 
 A pass maps a function over blocks of rows and combines the partial results in the blocks' order.
 The edges depend on the size of the work alone, never on the number of threads, so a result is the
 same to the last bit on any number of them.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+from klastra.compute.compilation import Compiled, compile_as, helper, kernel
+from klastra.compute.threads import map_threads
+
+Result = TypeVar("Result")
 
 ROW_MULTIPLE = 128
 """Blocks start on multiples of this, which is a whole number of vectors on any processor."""
 
 # Work is counted in multiply-adds, of which a core does some 20 in a nanosecond.
 _LEAST_WORK = 3e6  # Below this, waking a thread costs more than it saves.
-_MOST_WORK = 1e9  # Above this, Ctrl-C would have to wait.
+MOST_WORK = 1e9  # Above this, Ctrl-C would have to wait.
 _BLOCKS = 16
 
 
-class Block(NamedTuple):
-    number: int
-    start: int
-    stop: int
+class Blocks(NamedTuple):
+    """`rows` rows in blocks of `size`; the last may be shorter."""
+
+    rows: int
+    size: int
 
     @property
-    def rows(self) -> slice:
-        return slice(self.start, self.stop)
+    def starts(self) -> range:
+        return range(0, self.rows, self.size)
 
 
 def split(
     rows: int, row_work: float, least_rows: float = 1, multiple: int = ROW_MULTIPLE
-) -> list[Block]:
-    """Equal blocks that cover `rows` rows, each row costing about `row_work` multiply-adds."""
+) -> Blocks:
+    """Blocks for `rows` rows that each cost about `row_work` multiply-adds."""
     work = rows * row_work
-    count = max(min(work / _LEAST_WORK, _BLOCKS), work / _MOST_WORK)
-    count = min(count, rows / least_rows)
-    if count < 2:
-        return [Block(0, 0, rows)]
+    if work < 2 * _LEAST_WORK or rows < 2 * least_rows:
+        return Blocks(rows, rows)
+    count = min(max(min(work / _LEAST_WORK, _BLOCKS), work / MOST_WORK), rows / least_rows)
     count = int(count) // 2 * 2  # An even count leaves no core idle on the commonest machines.
-    size = round_up(-(-rows // count), multiple)
-    starts = range(0, rows, size)
-    return [Block(number, start, min(start + size, rows)) for number, start in enumerate(starts)]
+    return Blocks(rows, round_up(-(-rows // count), multiple))
 
 
+@helper
 def round_up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
+
+
+def map_blocks(function: Callable[[int, int], Result], blocks: Blocks) -> list[Result]:
+    """`function(start, stop)` for each block, in order, on all threads."""
+    rows, size = blocks
+    return map_threads(lambda start: function(start, min(start + size, rows)), blocks.starts)
+
+
+def block_pass(function: Compiled) -> Compiled:
+    """Turn a kernel of `(start, stop, ...)` into a pass of `(blocks, ...)` that sums its results.
+
+    Compiled code may run a pass too, if it has a single block. A driver whose passes are too short
+    to share among threads can therefore be compiled whole, and shed Python's cost for each step.
+    """
+    one_block = kernel(function)
+
+    def on_threads(blocks: Blocks, *arguments: Any) -> float:
+        partials = map_blocks(lambda start, stop: one_block(start, stop, *arguments), blocks)
+        return sum(filter(None, partials), 0.0)
+
+    def in_one_go(blocks: Blocks, *arguments: Any) -> Any:
+        return one_block(0, blocks.rows, *arguments)
+
+    vars(on_threads).update(one_block=one_block)
+    return compile_as(on_threads, lambda _: in_one_go)

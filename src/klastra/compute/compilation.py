@@ -1,92 +1,105 @@
-"""The compile decorators, and a disk cache that cannot go stale.
+"""The compile decorators.
 
-Numba's own cache watches only the file that defines a kernel, and its shared index can mix up two
-processes that fill it at once. Ours keeps one file for each kernel, signature and processor,
-replaces it in one step, and trusts it only if every source file of the package is unchanged.
+A `kernel` is compiled on first use, and cached. A `helper` is inlined into the kernels that call
+it. Numba would optimise each helper and turn it into machine code, and then do both again in every
+caller; here that happens once, in the kernel, which halves the time to compile.
 
-Compiled code releases the GIL, never allocates and follows IEEE arithmetic to the letter, so that
-a result never depends on how the optimiser arranged a loop.
+Compiled code releases the GIL, has no reference counts for threads to fight over (so it cannot
+create NumPy arrays), and follows IEEE arithmetic to the letter: a result never depends on how the
+optimiser arranged a loop.
 """
 
-import hashlib
-import pickle
-import sys
-import uuid
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache
-from pathlib import Path
+from functools import cache, wraps
 from typing import Any
 
-import llvmlite
 import numba
-from numba.core.caching import FunctionCache
-from numba.core.serialize import dumps
+from numba import types
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Flags, compile_extra
+from numba.core.registry import cpu_target
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin
 
-from klastra.compute.progress import COMPILING, report
+from klastra.compute.kernel_cache import KernelCache
+from klastra.compute.progress import report
 
 Compiled = Callable[..., Any]
 
-# Without the runtime (`_nrt`), arrays carry no reference counts for threads to fight over.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-HELPER_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True, "forceinline": True}
-
 
 def kernel(function: Compiled) -> Compiled:
-    """Compile, on first use, a function that Python calls."""
-    dispatcher = numba.njit(**_OPTIONS)(function)
+    """Compile a function that Python calls. To other compiled code it is a helper."""
+    dispatcher = numba.njit(
+        function, nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True
+    )
     with suppress(RuntimeError):  # No folder is writable: run uncached.
-        dispatcher._cache = _KernelCache(function)
-    return dispatcher
+        dispatcher._cache = KernelCache(function)
+
+    @wraps(function)
+    def run(*arguments: Any) -> Any:
+        return dispatcher(*arguments)
+
+    return compile_as(run, lambda _: function)
 
 
 def helper(function: Compiled) -> Compiled:
-    """Compile a function that only compiled code calls. It is inlined there."""
-    return numba.extending.register_jitable(**HELPER_OPTIONS)(function)
+    """Let compiled code call a function, with positional arguments."""
+    return compile_as(function, lambda _: function)
+
+
+def compile_as(name: Compiled, choose: Callable[[Sequence[Any]], Compiled]) -> Compiled:
+    """Where compiled code calls `name`, inline the function chosen for the arguments' types."""
+
+    def compiled(given: Sequence[Any]) -> Any:
+        function = choose(given)
+        fixed, given = function.__code__.co_argcount, [types.unliteral(one) for one in given]
+        if function.__code__.co_flags & inspect.CO_VARARGS:
+            given[fixed:] = [types.Tuple(given[fixed:])]
+        return _compile_helper(function, tuple(given)), fixed
+
+    class Template(AbstractTemplate):
+        key = name
+
+        def generic(self, given: Sequence[Any], keywords: Any) -> Any:
+            return compiled(given)[0].signature.return_type(*map(types.unliteral, given))
+
+    @lower_builtin(name, types.VarArg(types.Any))
+    def call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        callee, fixed = compiled(signature.args)
+        if len(callee.signature.args) > fixed:
+            rest = context.make_tuple(builder, callee.signature.args[-1], values[fixed:])
+            values = [*values[:fixed], rest]
+        context.add_linking_libs([callee.library])
+        return context.call_internal(builder, callee.fndesc, callee.signature, values)
+
+    infer_global(name, types.Function(Template))
+    return name
+
+
+class _Unfinished(JITCodeLibrary):
+    """Code that is only ever linked into other code."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
 
 
 @cache
-def _fingerprint() -> bytes:
-    """A digest of everything that compiled code depends on, the processor aside."""
-    tools = (sys.version, numba.__version__, llvmlite.__version__, numba.config.BOUNDSCHECK)
-    digest = hashlib.sha256(repr(tools).encode())
-    for source in sorted(Path(__file__).parents[1].rglob("*.py")):
-        digest.update(source.read_bytes())
-    return digest.digest()
+def _compile_helper(function: Compiled, arguments: tuple[Any, ...]) -> Any:
+    flags = Flags()
+    flags.error_model, flags.nrt, flags.forceinline = "numpy", False, True
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+    typing, target = cpu_target.typing_context, cpu_target.target_context
+    library = _Unfinished(target.codegen(), function.__qualname__)
+    return compile_extra(typing, target, function, arguments, None, flags, {}, library=library)
 
 
-_fingerprint()  # Taken now, while the files on disk are those that were imported.
+def _report_nothing(stage: str, done: int, total: int) -> None:
+    """Compiled code never runs long enough to have progress to report."""
 
 
-class _KernelCache(FunctionCache):
-    def _file(self, signature: Any, codegen: Any) -> Path:
-        variant = hashlib.sha256(repr((signature, codegen.magic_tuple())).encode()).hexdigest()
-        name = f"{self._py_func.__module__}.{self._py_func.__qualname__}-{variant[:16]}"
-        return Path(self.cache_path, f"{name}.{sys.implementation.cache_tag}.nbc")
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        with suppress(OSError):
-            content = self._file(signature, context.codegen()).read_bytes()
-            seal, payload = content[:32], content[32:]
-            if seal == _seal(payload):
-                return self._impl.rebuild(context, pickle.loads(payload))
-        report(COMPILING, 0, 1)
-        return None
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        if not self._impl.check_cachable(compiled):
-            return
-        payload = dumps(self._impl.reduce(compiled))
-        file = self._file(signature, compiled.codegen)
-        draft = file.with_suffix(f".{uuid.uuid4().hex[:8]}")
-        with suppress(OSError):  # A full disk costs a compilation next time, nothing more.
-            try:
-                draft.write_bytes(_seal(payload) + payload)
-                draft.replace(file)
-            finally:
-                draft.unlink(missing_ok=True)
-
-
-def _seal(payload: bytes) -> bytes:
-    """Matches only for an undamaged file made from today's sources."""
-    return hashlib.sha256(_fingerprint() + payload).digest()
+compile_as(report, lambda _: _report_nothing)

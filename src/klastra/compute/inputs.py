@@ -51,8 +51,14 @@ def check_rows(X: Any, estimator: Any = None, reset: bool = True) -> Rows:
         )
         if not (sparse.issparse(matrix) or matrix.flags.aligned):
             matrix = matrix.copy()
-    if estimator is not None:
+    if estimator is None:
+        pass
+    elif type(X) is not np.ndarray or hasattr(estimator, "feature_names_in_"):
         validate_data(estimator, X, reset=reset, skip_check_array=True)
+    elif reset:  # Looking for column names would take longer than many a fit.
+        estimator.n_features_in_ = X.shape[1]
+    elif X.shape[1] != getattr(estimator, "n_features_in_", None):
+        validate_data(estimator, X, reset=False, skip_check_array=True)
     return as_rows(matrix)
 
 

@@ -1,70 +1,62 @@
 """Passes over labelled rows: the sum of each label's rows, and distances to each label's point."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from klastra.compute import simd
-from klastra.compute.blocks import Block, split
-from klastra.compute.compilation import helper, kernel
+from klastra.compute.blocks import Blocks, block_pass, split
+from klastra.compute.compilation import helper
 from klastra.compute.points import Points, row_distance, row_work
 from klastra.compute.rows import Rows, add_row, anchors_for, row_size, weight_of
-from klastra.compute.threads import map_threads
 
-_NONE = np.empty(0)
-_NO_LABELS = np.empty(0, np.uint32)
+NOWHERE = np.empty(0)
+_UNSUMMED = 2**32 - 1
 
 # Taking a row out of a sum leaves the rounding error of putting it in. Once this many times the
 # remaining weight has been taken out, that error could show, and the block is summed anew.
 _TURNOVER = 2.0**16
 
 
-class Sums:
-    """Weighted sums of rows by label. After the first, an `update` costs only the changed rows.
+class Sums(NamedTuple):
+    """Weighted sums of rows by label. After the first, an update costs only the changed rows."""
 
-    `partials[block, label]` holds the offsets from `anchors[label]` summed, then the weight, then
-    the weight that has left.
-    """
+    blocks: Blocks
+    anchors: np.ndarray
+    partials: np.ndarray
+    """For each block and label: offsets from the anchor summed, the weight, the weight taken out."""
+    summed: np.ndarray
+    """The labels that the sums stand for. Empty if there is to be only one update."""
 
-    def __init__(self, X: Rows, weights: np.ndarray, near: np.ndarray) -> None:
-        self.X, self.weights, self.anchors = X, weights, anchors_for(X, near)
+    @classmethod
+    def near(cls, X: Rows, points: np.ndarray, kept_up: bool = False) -> "Sums":
+        """Empty sums, for rows that lie near their labels' `points`."""
         # Enough rows to a block that the partial sums stay small beside the data.
-        self.blocks = split(X.shape[0], row_work(X, 1), 16 * near.size / (row_size(X) + 1))
-        self.partials = np.zeros((len(self.blocks), len(near), near.shape[1] + 2))
-
-    def update(self, labels: np.ndarray, summed: np.ndarray = _NO_LABELS) -> int:
-        """Sum the rows by `labels`, and return how many changed.
-
-        `summed` holds the labels of the last update, or any number above them before the first,
-        and is brought up to date. Without it, this is the only update.
-        """
-
-        def update_block(block: Block) -> int:
-            return _update(
-                self.X, *block, self.weights, labels, summed, self.anchors, self.partials
-            )
-
-        return sum(map_threads(update_block, self.blocks))
+        blocks = split(X.shape[0], row_work(X, 1), 16 * points.size / (row_size(X) + 1))
+        width = points.shape[1] + 2
+        spare = (
+            16 // width + 1 if blocks.size < blocks.rows else 0
+        )  # No cache line for two threads.
+        partials = np.zeros((len(blocks.starts), len(points) + spare, width))
+        summed = np.empty(X.shape[0] if kept_up else 0, np.uint32)
+        summed[:: blocks.size] = _UNSUMMED
+        return cls(blocks, anchors_for(X, points), partials, summed)
 
     def totals(self) -> tuple[np.ndarray, np.ndarray]:
         """For each label, the sum of offsets from its anchor, and the weight."""
-        total = self.partials.sum(axis=0)
+        total = self.partials[:, : len(self.anchors)].sum(axis=0)
         return total[:, :-2], total[:, -2]
 
 
-@kernel
-def _update(
-    X: Rows,
-    block: int,
-    start: int,
-    stop: int,
-    weights: np.ndarray,
-    labels: np.ndarray,
-    summed: np.ndarray,
-    anchors: np.ndarray,
-    partials: np.ndarray,
+@block_pass
+def update_sums(
+    start: int, stop: int, X: Rows, weights: np.ndarray, labels: np.ndarray, state: Sums
 ) -> int:
-    sums, changed = partials[block], stop - start
-    if summed.size and summed[start] < sums.shape[0]:
+    """Make the sums stand for `labels`, and return how many rows have changed."""
+    blocks, anchors, partials, summed = state
+    sums, changed = partials[start // blocks.size], stop - start
+    if summed.size and summed[start] != _UNSUMMED:
         changed = _move_changed(X, start, stop, weights, labels, summed, anchors, sums)
         if not _is_worn(sums):
             return changed
@@ -127,27 +119,20 @@ def _is_worn(sums: np.ndarray) -> bool:
     return worn
 
 
+@block_pass
 def sum_of_squares(
-    X: Rows, weights: np.ndarray, labels: np.ndarray, points: Points, each: np.ndarray = _NONE
-) -> float:
-    """The weighted sum of squared distances to each row's own point; `each` takes them singly."""
-
-    def measure(block: Block) -> float:
-        return _sum_of_squares(X, block.start, block.stop, weights, labels, points, each)
-
-    return sum(map_threads(measure, split(X.shape[0], row_work(X, 1))))
-
-
-@kernel
-def _sum_of_squares(
-    X: Rows,
     start: int,
     stop: int,
+    X: Rows,
     weights: np.ndarray,
     labels: np.ndarray,
     points: Points,
     each: np.ndarray,
 ) -> float:
+    """The weighted sum of squared distances to each row's own point.
+
+    `each` takes the distances singly, unless it is `NOWHERE`.
+    """
     total = 0.0
     for row in range(start, stop):
         distance = row_distance(X, row, points, simd.read(labels, row))

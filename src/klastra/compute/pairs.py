@@ -58,6 +58,8 @@ class Table(NamedTuple):
     origin: np.ndarray
     """Zeros, for `pack`."""
     metric: int
+    strip_rows: int
+    """As many rows as stay in the processor's cache once packed."""
 
     @classmethod
     @np.errstate(all="ignore")
@@ -67,15 +69,16 @@ class Table(NamedTuple):
             rows -= accurate_origin(rows)
         extents = rows.max(axis=0) - rows.min(axis=0)
         require_computable(X, np.square(extents).sum())
-        return cls(rows, np.einsum("ij,ij->i", rows, rows), np.zeros(X.shape[1]), metric)
+        strip_rows = min(max(_STRIP_BYTES // rows[0].nbytes // 32 * 32, 32), MOST_STRIP_ROWS)
+        return cls(
+            rows, np.einsum("ij,ij->i", rows, rows), np.zeros(X.shape[1]), metric, strip_rows
+        )
 
-    def strip_rows(self) -> int:
-        """As many rows as stay in the processor's cache once packed."""
-        fitting = _STRIP_BYTES // self.rows[0].nbytes // 32 * 32
-        return min(max(fitting, 32), MOST_STRIP_ROWS)
 
-    def strip_space(self) -> np.ndarray:
-        return simd.vector_space(self.strip_rows() // LANES_64 * self.rows.shape[1])
+@helper
+def strip_height(table: Table) -> int:
+    """Vectors that the panels of a strip take."""
+    return table.strip_rows // LANES_64 * table.rows.shape[1]
 
 
 @helper
@@ -117,7 +120,9 @@ def distance_chunks(
     starts = range(0, count, step)
     if metric == "precomputed":
         chunks = _precomputed_chunks(as_matrix(X), starts)
-    elif (squared := metric == "sqeuclidean" and not options) or (tuned_metric(metric, options) == EUCLIDEAN):
+    elif (squared := metric == "sqeuclidean" and not options) or (
+        tuned_metric(metric, options) == EUCLIDEAN
+    ):
         some = (take_points(X, np.arange(start, min(start + step, count))) for start in starts)
         chunks = (distance_matrix(X, rows, squared, np.float64).T for rows in some)
     else:

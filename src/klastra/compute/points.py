@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from klastra.compute import simd
-from klastra.compute.blocks import ROW_MULTIPLE, Block, round_up, split
+from klastra.compute.blocks import ROW_MULTIPLE, Blocks, block_pass, round_up, split
 from klastra.compute.compilation import helper, kernel
 from klastra.compute.rows import Rows, SparseRows, by_layout, row_size
 from klastra.compute.simd import LANES_64
-from klastra.compute.threads import map_threads
 from klastra.compute.tile import CANCELLATION, NARROW, TILE_POINTS, pack, squared_tile
 
 CHUNK = ROW_MULTIPLE
@@ -60,7 +59,7 @@ def make_points(
     dtype: Any = np.float64,
     order: np.ndarray | None = None,
 ) -> Points:
-    """Lay out `exact`, which is not copied, for measuring against the rows `X`."""
+    """Room for measuring `exact`, which is not copied, against the rows `X`. Call `refresh` next."""
     count, columns = exact.shape
     if isinstance(X, np.ndarray):
         table = np.zeros((round_up(count, TILE_POINTS), columns), dtype)
@@ -69,8 +68,13 @@ def make_points(
         table = np.zeros((-(-count // _SPARSE_LANES), columns, _SPARSE_LANES))
         norms = np.zeros((2, len(table) * _SPARSE_LANES))
     order = np.arange(count, dtype=np.uint32) if order is None else order
-    points = Points(exact, order, table, norms, origin, scale)
-    refresh_points(X, points)
+    return Points(exact, order, table, norms, origin, scale)
+
+
+def points_at(X: Rows, exact: np.ndarray) -> Points:
+    """Points that are ready for `row_distance` and `fill_distances`."""
+    points = make_points(X, exact, accurate_origin(X))
+    refresh(X, points)
     return points
 
 
@@ -98,12 +102,12 @@ def _refresh_sparse(X: SparseRows, points: Points) -> None:
         simd.store(points.norms, (1, first), low)
 
 
-refresh = by_layout(_refresh_dense, _refresh_sparse)
+_refresh = by_layout(_refresh_dense, _refresh_sparse)
 
 
 @kernel
-def refresh_points(X: Rows, points: Points) -> None:
-    refresh(X, points)
+def refresh(X: Rows, points: Points) -> None:
+    _refresh(X, points)
 
 
 @helper
@@ -117,27 +121,29 @@ def _add_exactly(high: Any, low: Any, term: Any) -> tuple[Any, Any]:
 @helper
 def dense_distance(X: np.ndarray, row: int, points: np.ndarray, point: int) -> float:
     """The squared distance between `X[row]` and the float64 `points[point]`."""
-    total, column = 0.0, 0
-    if X.shape[1] >= 4:
-        narrow = simd.splat(0.0, 4)
-        if X.shape[1] >= 32:
-            wide = simd.splat(0.0, 16)
-            while column + 16 <= X.shape[1]:
-                values = simd.convert(simd.load(X, (row, column), 16), points)
-                gaps = values - simd.load(points, (point, column), 16)
+    columns, total = X.shape[1], 0.0
+    if columns >= 4:
+        done = 0
+        if columns >= 32:
+            wide, done = simd.splat(0.0, 16), columns & -16
+            for column in range(0, done, 16):
+                gaps = simd.convert(simd.load(X, (row, column), 16), points)
+                gaps -= simd.load(points, (point, column), 16)
                 wide = simd.multiply_add(gaps, gaps, wide)
-                column += 16
             total = simd.lane_sum(wide)
-        while column + 4 <= X.shape[1]:
-            few = simd.convert(simd.load(X, (row, column), 4), points)
-            few -= simd.load(points, (point, column), 4)
-            narrow = simd.multiply_add(few, few, narrow)
-            column += 4
+        narrow = simd.splat(0.0, 4)
+        for column in range(done, columns - 3, 4):
+            four = simd.convert(simd.load(X, (row, column), 4), points)
+            four -= simd.load(points, (point, column), 4)
+            narrow = simd.multiply_add(four, four, narrow)
         total += simd.lane_sum(narrow)
-    while column < X.shape[1]:
-        gap = simd.read(X, (row, column)) - simd.read(points, (point, column))
-        total += gap * gap
-        column += 1
+    if columns & 2:
+        two = simd.convert(simd.load(X, (row, columns & -4), 2), points)
+        two -= simd.load(points, (point, columns & -4), 2)
+        total += simd.lane_sum(two * two)
+    if columns & 1:
+        one = simd.read(X, (row, columns - 1)) - simd.read(points, (point, columns - 1))
+        total += one * one
     return total
 
 
@@ -181,9 +187,8 @@ def sparse_distances(X: SparseRows, row: int, points: Points, strip: int, out: n
 
 
 def _fill_dense(
-    X: np.ndarray, start: int, count: int, points: Points, space: np.ndarray, out: np.ndarray
+    X: np.ndarray, start: int, count: int, points: Points, panel: np.ndarray, out: np.ndarray
 ) -> None:
-    panel = simd.vectors_in(space, out)
     offsets = simd.stack_array(CHUNK, np.uint32)
     for at in range(CHUNK):
         offsets[at] = min(np.int32(at), np.int32(count - 1))
@@ -198,29 +203,29 @@ def _fill_dense(
 
 
 def _fill_sparse(
-    X: SparseRows, start: int, count: int, points: Points, space: np.ndarray, out: np.ndarray
+    X: SparseRows, start: int, count: int, points: Points, panel: np.ndarray, out: np.ndarray
 ) -> None:
     found = simd.stack_array(_SPARSE_LANES, np.float64)
     for strip in range(points.table.shape[0]):
-        for at in range(count):
-            for lane in range(sparse_distances(X, start + at, points, strip, found)):
+        for at in range(round_up(count, LANES_64)):
+            row = start + min(at, count - 1)
+            for lane in range(sparse_distances(X, row, points, strip, found)):
                 out[strip * _SPARSE_LANES + lane, at] = found[lane]
 
 
 fill_distances = by_layout(_fill_dense, _fill_sparse)
-"""Set `out[point, :count]` to the squared distances from `X[start : start + count]`."""
+"""Set `out[point, :count]` to the squared distances from `X[start : start + count]`.
+
+The last is repeated up to a whole number of vectors, and the last point may be followed by up to a
+tile of others.
+"""
 
 
-def panel_space(X: Rows) -> np.ndarray:
-    return simd.vector_space(X.shape[1] if isinstance(X, np.ndarray) else 0)
+panel_height = by_layout(lambda X: X.shape[1], lambda X: 0)
+"""Vectors that a panel of these rows takes. Sparse rows are not packed."""
 
 
-def chunk_space(points: Points) -> np.ndarray:
-    """An `out` for `fill_distances`."""
-    return np.zeros((round_up(points.order.size, TILE_POINTS), CHUNK))
-
-
-def split_for(X: Rows, n_points: int) -> list[Block]:
+def split_for(X: Rows, n_points: int) -> Blocks:
     """Blocks for a pass that measures each row against `n_points` points."""
     return split(X.shape[0], row_work(X, n_points))
 
@@ -232,31 +237,20 @@ def row_work(X: Rows, n_points: int) -> float:
 
 def distance_matrix(X: Rows, exact: np.ndarray, squared: bool, dtype: Any) -> np.ndarray:
     """The (rows, points) matrix of Euclidean distances."""
-    points = make_points(X, exact, accurate_origin(X))
     matrix = np.empty((X.shape[0], len(exact)), dtype)
-
-    def fill(block: Block) -> None:
-        spaces = panel_space(X), chunk_space(points)
-        _fill_matrix(X, block.start, block.stop, points, squared, *spaces, matrix)
-
-    map_threads(fill, split_for(X, len(exact)))
+    _fill_matrix(split_for(X, len(exact)), X, points_at(X, exact), squared, matrix)
     return matrix
 
 
-@kernel
+@block_pass
 def _fill_matrix(
-    X: Rows,
-    start: int,
-    stop: int,
-    points: Points,
-    squared: bool,
-    space: np.ndarray,
-    chunk: np.ndarray,
-    matrix: np.ndarray,
+    start: int, stop: int, X: Rows, points: Points, squared: bool, matrix: np.ndarray
 ) -> None:
+    panel = simd.heap_array(panel_height(X), LANES_64, points.exact)
+    chunk = simd.heap_array(points.order.size + TILE_POINTS, CHUNK, points.exact)
     for first in range(start, stop, CHUNK):
         count = min(CHUNK, stop - first)
-        fill_distances(X, first, count, points, space, chunk)
+        fill_distances(X, first, count, points, panel, chunk)
         if not squared:
             for point in range(matrix.shape[1]):
                 for at in range(0, count, LANES_64):
@@ -265,3 +259,5 @@ def _fill_matrix(
             line = matrix[first + at]
             for point in range(line.size):
                 line[point] = simd.read(chunk, (point, at))
+    simd.release(panel)
+    simd.release(chunk)

@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
-from numba.extending import overload
 from scipy import sparse
 
 from klastra.compute import simd
-from klastra.compute.compilation import HELPER_OPTIONS, Compiled, helper
+from klastra.compute.compilation import Compiled, compile_as, helper
 
 
 class SparseRows(NamedTuple):
@@ -83,11 +82,9 @@ def by_layout(for_dense: Compiled, for_sparse: Compiled) -> Compiled:
     def either(*arguments: Any) -> Any:
         raise TypeError(f"Only compiled code can call {for_dense.__name__}.")
 
-    @overload(either, jit_options=HELPER_OPTIONS, strict=False)
-    def choose(*arguments: Any) -> Compiled:
-        return for_dense if isinstance(arguments[0], types.Array) else for_sparse
-
-    return either
+    return compile_as(
+        either, lambda given: for_dense if isinstance(given[0], types.Array) else for_sparse
+    )
 
 
 @helper
@@ -98,16 +95,19 @@ def weight_of(weights: np.ndarray, row: int) -> float:
 def _add_dense(
     X: np.ndarray, row: int, weight: float, anchors: np.ndarray, sums: np.ndarray, target: int
 ) -> None:
-    column = 0
-    while column + 4 <= X.shape[1]:
+    columns = X.shape[1]
+    for column in range(0, columns - 3, 4):
         at = (target, column)
-        offset = simd.convert(simd.load(X, (row, column), 4), sums) - simd.load(anchors, at, 4)
-        simd.store(sums, at, simd.load(sums, at, 4) + offset * weight)
-        column += 4
-    while column < X.shape[1]:
-        at = (target, column)
-        sums[at] += (simd.read(X, (row, column)) - simd.read(anchors, at)) * weight
-        column += 1
+        four = simd.convert(simd.load(X, (row, column), 4), sums) - simd.load(anchors, at, 4)
+        simd.store(sums, at, simd.multiply_add(four, weight, simd.load(sums, at, 4)))
+    if columns & 2:
+        at = (target, columns & -4)
+        two = simd.convert(simd.load(X, (row, columns & -4), 2), sums) - simd.load(anchors, at, 2)
+        simd.store(sums, at, simd.multiply_add(two, weight, simd.load(sums, at, 2)))
+    if columns & 1:
+        at = (target, columns - 1)
+        one = simd.convert(simd.load(X, (row, columns - 1), 1), sums) - simd.load(anchors, at, 1)
+        simd.store(sums, at, simd.multiply_add(one, weight, simd.load(sums, at, 1)))
 
 
 def _add_sparse(

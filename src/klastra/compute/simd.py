@@ -28,6 +28,7 @@ Vector = Any
 """A vector, in the annotations of compiled code."""
 
 _INDEX = ir.IntType(32)
+_ALIGNMENT = 64
 
 
 class _VectorType(types.Type):
@@ -215,20 +216,24 @@ def reinterpret(typing: Any, vector: Any, dtype: Any) -> Any:
 
 def _address(context: Any, builder: Any, array: Any, value: Any, index: Any, lanes: int) -> Any:
     """A pointer to `lanes` elements, from `index` (a list of intp) on."""
-    struct = context.make_array(array)(context, builder, value)
+    # Numba's own indexing would do, but emits five times the instructions for LLVM to clear away.
+    assert array.layout == "C" and array.ndim == len(index), array
+    model = context.data_model_manager[array]
+    shape = model.get(builder, value, "shape")
+    offset = index[0]
+    for axis in range(1, array.ndim):
+        offset = builder.add(builder.mul(offset, builder.extract_value(shape, axis)), index[axis])
     if config.BOUNDSCHECK:
-        for step in (0, lanes - 1):
-            end = [*index[:-1], builder.add(index[-1], index[-1].type(step))]
-            cgutils.get_item_pointer(context, builder, array, struct, end, boundscheck=True)
-    pointer = cgutils.get_item_pointer(context, builder, array, struct, index)
-    return builder.bitcast(
-        pointer, context.get_value_type(_VectorType(array.dtype, lanes)).as_pointer()
-    )
+        last = builder.add(index[-1], offset.type(lanes - 1))
+        for axis, at in [*enumerate(index), (array.ndim - 1, last)]:
+            cgutils.do_boundscheck(context, builder, at, builder.extract_value(shape, axis), axis)
+    return builder.gep(model.get(builder, value, "data"), [offset], inbounds=True)
 
 
-def _read(context: Any, builder: Any, array: Any, value: Any, index: Any) -> Any:
-    pointer = _address(context, builder, array, value, index, 1)
-    return builder.load(builder.bitcast(pointer, context.get_data_type(array.dtype).as_pointer()))
+def _load(context: Any, builder: Any, array: Any, value: Any, index: Any, lanes: int) -> Any:
+    pointer = _address(context, builder, array, value, index, lanes)
+    vector = context.get_value_type(_VectorType(array.dtype, lanes))
+    return builder.load(builder.bitcast(pointer, vector.as_pointer()), align=1)
 
 
 def _index(context: Any, builder: Any, index: Any, value: Any) -> list[Any]:
@@ -246,7 +251,7 @@ def load(typing: Any, array: Any, index: Any, lanes: Any = None) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         at = _index(context, builder, index, values[1])
-        return builder.load(_address(context, builder, array, values[0], at, vector.lanes), align=1)
+        return _load(context, builder, array, values[0], at, vector.lanes)
 
     return vector(array, index, lanes or types.Omitted(None)), emit
 
@@ -257,7 +262,7 @@ def read(typing: Any, array: Any, index: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         at = _index(context, builder, index, values[1])
-        return _read(context, builder, array, values[0], at)
+        return builder.load(_address(context, builder, array, values[0], at, 1))
 
     return array.dtype(array, index), emit
 
@@ -268,7 +273,8 @@ def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         at = _index(context, builder, index, values[1])
-        builder.store(values[2], _address(context, builder, array, values[0], at, vector.lanes), 1)
+        pointer = _address(context, builder, array, values[0], at, vector.lanes)
+        builder.store(values[2], builder.bitcast(pointer, values[2].type.as_pointer()), align=1)
 
     return (types.void(array, index, vector), emit) if array.dtype == vector.dtype else None
 
@@ -285,7 +291,7 @@ def row_numbers(typing: Any, base: Any, offsets: Any, at: Any, like: Any) -> Any
         rows = []
         for lane in range(result.count):
             index = [builder.add(start, start.type(lane))]
-            offset = _read(context, builder, offsets, values[1], index)
+            offset = builder.load(_address(context, builder, offsets, values[1], index, 1))
             rows.append(builder.add(first, builder.zext(offset, first.type)))
         return context.make_tuple(builder, result, rows)
 
@@ -330,9 +336,7 @@ def load_columns(typing: Any, matrix: Any, rows: Any, column: Any, count: Any) -
         for step in range(0, side, width):
             at = builder.add(first, first.type(step))
             pieces = [
-                builder.load(
-                    _address(context, builder, matrix, values[0], [row, at], width), align=1
-                )
+                _load(context, builder, matrix, values[0], [row, at], width)
                 for row in cgutils.unpack_tuple(builder, values[1])
             ]
             columns += _interleave(
@@ -363,29 +367,48 @@ def stack_array(typing: Any, shape: Any, dtype: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         data = cgutils.alloca_once(builder, context.get_data_type(array.dtype), int(np.prod(sizes)))
-        data.align = 64
+        data.align = _ALIGNMENT
         shape = [context.get_constant(types.intp, size) for size in sizes]
         return _make_array(context, builder, array, data, shape)
 
     return array(shape, dtype), emit
 
 
-def vector_space(count: int) -> np.ndarray:
-    """Memory that `vectors_in` can turn into `count` vectors."""
-    return np.empty((count + 1, VECTOR_BYTES), np.uint8)
-
-
 @intrinsic
-def vectors_in(typing: Any, space: Any, like: Any) -> Any:
-    """`space` as rows of one aligned vector each, of the element type of the array `like`."""
+def heap_array(typing: Any, rows: Any, columns: Any, like: Any) -> Any:
+    """An aligned, uninitialised matrix of the element type of `like`. Give it to `release` after."""
     array = types.Array(like.dtype, 2, "C")
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        struct = context.make_array(space)(context, builder, values[0])
-        count = builder.extract_value(struct.shape, 0)
-        integer = count.type
-        padding = builder.and_(builder.neg(builder.ptrtoint(struct.data, integer)), integer(63))
-        shape = [builder.sub(count, integer(1)), integer(_full(like.dtype).lanes)]
-        return _make_array(context, builder, array, builder.gep(struct.data, [padding]), shape)
+        shape = [_index(context, builder, signature.args[i], values[i])[0] for i in (0, 1)]
+        integer = shape[0].type
+        size = builder.mul(builder.mul(*shape), integer(like.dtype.bitwidth // 8))
+        malloc = _c_function(builder, "malloc", cgutils.voidptr_t, integer)
+        memory = builder.call(malloc, [builder.add(size, integer(_ALIGNMENT))])
+        with builder.if_then(cgutils.is_null(builder, memory), likely=False):
+            context.call_conv.return_user_exc(builder, MemoryError, ("No memory for a tile.",))
+        excess = builder.and_(builder.ptrtoint(memory, integer), integer(_ALIGNMENT - 1))
+        data = builder.gep(memory, [builder.sub(integer(_ALIGNMENT), excess)])
+        builder.store(memory, _slot_before(builder, data))
+        return _make_array(context, builder, array, data, shape)
 
-    return array(space, like), emit
+    return array(rows, columns, like), emit
+
+
+@intrinsic
+def release(typing: Any, array: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        data = context.make_array(array)(context, builder, values[0]).data
+        free = _c_function(builder, "free", ir.VoidType(), cgutils.voidptr_t)
+        builder.call(free, [builder.load(_slot_before(builder, data))])
+
+    return types.void(array), emit
+
+
+def _slot_before(builder: Any, data: Any) -> Any:
+    """Where a heap array keeps the address that malloc gave."""
+    return builder.gep(builder.bitcast(data, cgutils.voidptr_t.as_pointer()), [_INDEX(-1)])
+
+
+def _c_function(builder: Any, name: str, result: Any, *parameters: Any) -> Any:
+    return cgutils.get_or_insert_function(builder.module, ir.FunctionType(result, parameters), name)

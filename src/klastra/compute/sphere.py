@@ -6,35 +6,33 @@ from typing import Any
 import numpy as np
 
 from klastra.compute import simd
-from klastra.compute.blocks import Block, split
-from klastra.compute.compilation import helper, kernel
+from klastra.compute.blocks import block_pass, split
+from klastra.compute.compilation import helper
 from klastra.compute.inputs import require_finite
 from klastra.compute.points import row_work
-from klastra.compute.rows import Rows, read_only, values_of
-from klastra.compute.threads import map_threads
+from klastra.compute.rows import Rows, SparseRows, read_only, values_of
 
 
 def unit_rows(X: Rows, dtype: Any = None) -> tuple[Rows, np.ndarray]:
     """A scaled copy of `X`, and which rows are zero: those have no direction and stay as they are."""
     values = values_of(X)
-    is_dense = isinstance(X, np.ndarray)
-    edges = read_only(np.arange(X.shape[0] + 1) * X.shape[1]) if is_dense else X.indptr
+    edges = (
+        X.indptr if isinstance(X, SparseRows) else read_only(np.arange(X.shape[0] + 1) * X.shape[1])
+    )
     scaled = np.empty(values.shape, dtype or values.dtype)
     is_zero = np.empty(X.shape[0], bool)
-
-    def scale(block: Block) -> float:
-        return _scale(values.ravel(), edges, block.start, block.stop, scaled.ravel(), is_zero)
-
-    require_finite(X, sum(map_threads(scale, split(X.shape[0], 4 * row_work(X, 1)))))
-    return (read_only(scaled) if is_dense else X._replace(data=read_only(scaled))), is_zero
+    blocks = split(X.shape[0], 4 * row_work(X, 1))
+    require_finite(X, _scale(blocks, values.ravel(), edges, scaled.ravel(), is_zero))
+    scaled = read_only(scaled)
+    return (X._replace(data=scaled) if isinstance(X, SparseRows) else scaled), is_zero
 
 
-@kernel
+@block_pass
 def _scale(
-    values: np.ndarray,
-    edges: np.ndarray,
     start: int,
     stop: int,
+    values: np.ndarray,
+    edges: np.ndarray,
     scaled: np.ndarray,
     is_zero: np.ndarray,
 ) -> float:

@@ -33,19 +33,22 @@ def pack(
     The arithmetic is done in the type of `origin`.
     """
     norms = simd.zeros_for(panel)
-    columns, column = X.shape[1], 0
-    while column + 4 <= columns:
+    columns = X.shape[1]
+    for column in range(0, columns - 3, 4):
         a, b, c, d = simd.load_columns(X, rows, column, 4)
         a = _put(a, column, origin, scale, panel)
         b = _put(b, column + 1, origin, scale, panel)
         c = _put(c, column + 2, origin, scale, panel)
         d = _put(d, column + 3, origin, scale, panel)
         norms += simd.multiply_add(a, a, b * b) + simd.multiply_add(c, c, d * d)
-        column += 4
-    while column < columns:
-        a = _put(simd.load_columns(X, rows, column, 1)[0], column, origin, scale, panel)
+    if columns & 2:
+        a, b = simd.load_columns(X, rows, columns & -4, 2)
+        a = _put(a, columns & -4, origin, scale, panel)
+        b = _put(b, (columns & -4) + 1, origin, scale, panel)
+        norms += simd.multiply_add(a, a, b * b)
+    if columns & 1:
+        a = _put(simd.load_columns(X, rows, columns - 1, 1)[0], columns - 1, origin, scale, panel)
         norms = simd.multiply_add(a, a, norms)
-        column += 1
     return norms
 
 
@@ -93,7 +96,7 @@ def _largest_difference(largest: Vector, lanes: Vector, value: float) -> Vector:
     return simd.maximum(largest, simd.absolute(lanes - value))
 
 
-_product_tile = _tile_of(_product)
+product_tile = _tile_of(_product)
 difference_tile = _tile_of(_squared_difference)
 manhattan_tile = _tile_of(_absolute_difference)
 chebyshev_tile = _tile_of(_largest_difference)
@@ -111,7 +114,7 @@ def rough_tile(
     """Squared distances by the faster form, cancellation and all."""
     if points.shape[1] <= NARROW:
         return difference_tile(panel, top, points, first)
-    a, b, c, d = _product_tile(panel, top, points, first)
+    a, b, c, d = product_tile(panel, top, points, first)
     return (
         simd.multiply_add(a, -2.0, row_norms + simd.read(norms, first)),
         simd.multiply_add(b, -2.0, row_norms + simd.read(norms, first + 1)),

@@ -11,20 +11,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from klastra.compute import simd
-from klastra.compute.blocks import Block, split
+from klastra.compute.blocks import map_blocks, split
 from klastra.compute.compilation import kernel
 from klastra.compute.inputs import require_computable
-from klastra.compute.labelled import Sums
+from klastra.compute.labelled import Sums, update_sums
 from klastra.compute.points import (
     Points,
-    accurate_origin,
     distance_matrix,
-    make_points,
+    points_at,
     row_distance,
     row_work,
 )
 from klastra.compute.rows import UNWEIGHTED, Rows, as_rows, take_points
-from klastra.compute.threads import map_threads
 from klastra.metrics.partition import Partition, check_labelled
 
 _PAIRS_AT_ONCE = 2**20
@@ -71,18 +69,18 @@ class Centroids(NamedTuple):
     @np.errstate(all="ignore")  # What goes wrong here is named by the check at the end.
     def of(cls, X: Rows, partition: Partition) -> "Centroids":
         labels, sizes, members = partition
-        sums = Sums(X, UNWEIGHTED, take_points(X, members))
-        sums.update(labels)
+        sums = Sums.near(X, take_points(X, members))
+        update_sums(sums.blocks, X, UNWEIGHTED, labels, sums)
         shifts = sums.totals()[0] / sizes[:, None]
-        points = make_points(X, sums.anchors + shifts, accurate_origin(X))
+        points = points_at(X, sums.anchors + shifts)
 
-        def measure(block: Block) -> np.ndarray:
+        def measure(start: int, stop: int) -> np.ndarray:
             spreads = np.zeros((len(sizes), 2))
-            _add_spreads(X, block.start, block.stop, labels, points, spreads)
+            _add_spreads(X, start, stop, labels, points, spreads)
             return spreads
 
         blocks = split(X.shape[0], row_work(X, 1), len(sizes))
-        squares, lengths = np.sum(map_threads(measure, blocks), axis=0).T
+        squares, lengths = np.sum(map_blocks(measure, blocks), axis=0).T
         offsets = sums.anchors - sums.anchors[0] + shifts
         require_computable(X, squares.sum() + np.square(offsets - offsets[0]).sum())
         return cls(sizes, points.exact, offsets, squares, lengths / sizes)

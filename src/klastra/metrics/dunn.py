@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from klastra.compute import simd
-from klastra.compute.blocks import Block, split
+from klastra.compute.blocks import map_blocks, split
 from klastra.compute.compilation import helper, kernel
 from klastra.compute.pairs import (
     EUCLIDEAN,
@@ -20,6 +20,7 @@ from klastra.compute.pairs import (
     Table,
     distance_chunks,
     pack_strip,
+    strip_height,
     strip_tile,
     suits_tiles,
     tuned_metric,
@@ -83,7 +84,7 @@ class _Leaves(NamedTuple):
 def _extremes_by_leaves(X: Rows, partition: Partition, metric: int) -> np.ndarray:
     order = partition.order()
     table = Table.of(X, order, metric)
-    size = min(table.strip_rows(), 128)
+    size = min(table.strip_rows, 128)
     labels = partition.labels[np.pad(order, (0, TILE_POINTS), "edge")].astype(np.float64)
     stops = np.cumsum(partition.sizes)
     large = np.flatnonzero(partition.sizes > _FEW_LEAVES * size).tolist()
@@ -117,13 +118,13 @@ def _divide(table: Table, start: int, stop: int, size: int) -> None:
 def _improve(table: Table, leaves: _Leaves, first: int, last: int, known: np.ndarray) -> np.ndarray:
     """The extremes, once leaves `first` to `last` have met each other and all before them."""
 
-    def search(block: Block) -> np.ndarray:
+    def search(start: int, stop: int) -> np.ndarray:
         extremes = known.copy()
-        _search(table, leaves, block.start, block.stop, first, last, table.strip_space(), extremes)
+        _search(table, leaves, start, stop, first, last, extremes)
         return extremes
 
     work = (last - first) * leaves.size**2 * (table.rows.shape[1] + 2)
-    found = np.array(map_threads(search, split(last, work, multiple=1)))
+    found = np.array(map_blocks(search, split(last, work, multiple=1)))
     return np.array([found[:, _SEPARATION].min(), found[:, _DIAMETER].max()])
 
 
@@ -135,10 +136,9 @@ def _search(
     stop: int,
     first: int,
     last: int,
-    space: np.ndarray,
     extremes: np.ndarray,
 ) -> None:
-    panels = simd.vectors_in(space, extremes)
+    panels = simd.heap_array(strip_height(table), LANES_64, table.rows)
     norms = simd.stack_array(MOST_STRIP_ROWS, np.float64)
     labels = simd.stack_array(MOST_STRIP_ROWS, np.float64)
     for leaf in range(start, stop):
@@ -149,6 +149,7 @@ def _search(
         for other in range(max(first, leaf), last):
             if _could_improve(leaves, leaf, other, table.metric, extremes):
                 _measure(table, leaves, panels, norms, labels, bottom - top, other, extremes)
+    simd.release(panels)
 
 
 @helper

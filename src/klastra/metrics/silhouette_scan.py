@@ -13,13 +13,19 @@ from typing import NamedTuple
 import numpy as np
 
 from klastra.compute import simd
-from klastra.compute.blocks import Block, split
+from klastra.compute.blocks import block_pass, split
 from klastra.compute.compilation import helper, kernel
-from klastra.compute.pairs import EUCLIDEAN, MOST_STRIP_ROWS, Table, pack_strip, strip_tile
+from klastra.compute.pairs import (
+    EUCLIDEAN,
+    MOST_STRIP_ROWS,
+    Table,
+    pack_strip,
+    strip_height,
+    strip_tile,
+)
 from klastra.compute.progress import report
 from klastra.compute.rows import Rows
 from klastra.compute.simd import LANES_64
-from klastra.compute.threads import map_threads
 from klastra.compute.tile import TILE_POINTS
 from klastra.metrics.partition import Partition
 
@@ -52,9 +58,9 @@ def scan(X: Rows, partition: Partition, metric: int) -> tuple[np.ndarray, np.nda
     order = partition.order()
     order = order[np.argsort(is_small[partition.labels[order]], kind="stable")]
     table = Table.of(X, order, metric)
-    layout = _lay_out(partition.sizes[~is_small], partition.sizes[is_small], table.strip_rows())
+    layout = _lay_out(partition.sizes[~is_small], partition.sizes[is_small], table.strip_rows)
     totals = _Totals(np.zeros(count), np.full(count, np.inf), np.zeros(count))
-    span = min(count, _SPAN_STRIPS * table.strip_rows(), 16 * count // len(layout.edges))
+    span = min(count, _SPAN_STRIPS * table.strip_rows, 16 * count // len(layout.edges))
     columns = np.empty((len(layout.edges) - 1, span + TILE_POINTS))
     for start in range(0, count, span):
         _scan_span(table, layout, start, min(start + span, count), totals, columns)
@@ -76,29 +82,24 @@ def _lay_out(large: np.ndarray, small: np.ndarray, strip_rows: int) -> _Layout:
 def _scan_span(
     table: Table, layout: _Layout, start: int, stop: int, totals: _Totals, columns: np.ndarray
 ) -> None:
-    def scan_strips(block: Block) -> None:
-        space = table.strip_space()
-        _scan_strips(table, layout, block.start, block.stop, start, stop, totals, columns, space)
-
     strips = len(columns) if stop > layout.small_start else int(layout.edges.searchsorted(stop))
-    work = table.strip_rows() * (stop - start) * (table.rows.shape[1] + 12)
-    map_threads(scan_strips, split(strips, work, multiple=1))
+    work = table.strip_rows * (stop - start) * (table.rows.shape[1] + 12)
+    _scan_strips(split(strips, work, multiple=1), table, layout, start, stop, totals, columns)
     _combine(layout, start, stop, columns, totals)
 
 
-@kernel
+@block_pass
 def _scan_strips(
-    table: Table,
-    layout: _Layout,
     first_strip: int,
     last_strip: int,
+    table: Table,
+    layout: _Layout,
     start: int,
     stop: int,
     totals: _Totals,
     columns: np.ndarray,
-    space: np.ndarray,
 ) -> None:
-    panels = simd.vectors_in(space, columns)
+    panels = simd.heap_array(strip_height(table), LANES_64, table.rows)
     norms = simd.stack_array(MOST_STRIP_ROWS, np.float64)
     is_row = simd.stack_array(MOST_STRIP_ROWS, np.float64)
     sums = simd.stack_array(MOST_STRIP_ROWS, np.float64)
@@ -120,6 +121,7 @@ def _scan_strips(
             row = end
         for at in range(size):
             totals.running[top + at] = sums[at]
+    simd.release(panels)
 
 
 @helper

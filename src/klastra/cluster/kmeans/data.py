@@ -5,11 +5,13 @@ from functools import cached_property
 import numpy as np
 from sklearn.preprocessing import normalize
 
-from klastra.cluster.kmeans.nearest import Frame, nearest_centres
+from klastra.cluster.kmeans.groups import Frame
+from klastra.cluster.kmeans.nearest import nearest_centres
+from klastra.cluster.kmeans.sketch import Projection, is_worth_projecting, project
 from klastra.compute.inputs import require_computable
-from klastra.compute.labelled import Sums, sum_of_squares
-from klastra.compute.points import accurate_origin, make_points
-from klastra.compute.rows import UNWEIGHTED, Rows, as_matrix, as_rows, read_only, take, values_of
+from klastra.compute.labelled import NOWHERE, Sums, sum_of_squares, update_sums
+from klastra.compute.points import accurate_origin, make_points, refresh, split_for
+from klastra.compute.rows import UNWEIGHTED, Rows, SparseRows, read_only, take, values_of
 
 
 class Data:
@@ -28,6 +30,7 @@ class Data:
         self.X, self.weights, self.spherical, self.is_zero = X, weights, spherical, is_zero
         self.size = X.shape[0]
         self.dtype = values_of(X).dtype
+        self.blocks = split_for(X, 1)
 
     def subset(self, chosen: np.ndarray) -> "Data":
         weights = read_only(self.weights[chosen]) if self.weights.size else UNWEIGHTED
@@ -58,6 +61,13 @@ class Data:
     def frame(self) -> Frame:
         return Frame.of(self.X)
 
+    def projection_for(self, centres: int) -> Projection | None:
+        return self._projection if is_worth_projecting(self.X, centres) else None
+
+    @cached_property
+    def _projection(self) -> Projection | None:
+        return project(self.X, *self.frame)
+
     @cached_property
     def origin(self) -> np.ndarray:
         return accurate_origin(self.X)
@@ -71,26 +81,32 @@ class Data:
     def variance(self) -> float:
         """The columns' mean variance, unweighted. Raises if the rows cannot be computed with."""
         labels = np.zeros(self.size, np.uint32)
-        sums = Sums(self.X, UNWEIGHTED, self.frame.origin[None].astype(np.float64))
-        sums.update(labels)
+        sums = Sums.near(self.X, self.frame.origin[None].astype(np.float64))
+        update_sums(sums.blocks, self.X, UNWEIGHTED, labels, sums)
         with np.errstate(all="ignore"):
             mean = sums.anchors + sums.totals()[0] / self.size
-        points = make_points(self.X, mean, *self.frame, np.float32)
-        squares = sum_of_squares(self.X, UNWEIGHTED, labels, points)
+        squares = self._measure(mean, labels, NOWHERE)
         require_computable(self.X, squares)
         return squares / (self.size * self.X.shape[1])
 
     def label(self, centres: np.ndarray) -> tuple[np.ndarray, float]:
         """Each row's nearest centre, and the weighted sum of squared distances."""
         bounds, points = nearest_centres(self.X, centres, self.frame)
-        return bounds.labels, sum_of_squares(self.X, self.weights, bounds.labels, points)
+        return bounds.labels, sum_of_squares(
+            self.blocks, self.X, self.weights, bounds.labels, points, NOWHERE
+        )
 
     def distances(self, centres: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Each row's squared distance to its own centre."""
         each = np.empty(self.size)
-        points = make_points(self.X, centres, *self.frame, np.float32)
-        sum_of_squares(self.X, UNWEIGHTED, labels, points, each)
+        self._measure(centres, labels, each)
         return each
+
+    def _measure(self, centres: np.ndarray, labels: np.ndarray, each: np.ndarray) -> float:
+        points = make_points(self.X, centres, *self.frame, np.float32)
+        if isinstance(self.X, SparseRows):  # Dense rows are measured without the table.
+            refresh(self.X, points)
+        return sum_of_squares(self.blocks, self.X, UNWEIGHTED, labels, points, each)
 
     def weighted(self, values: np.ndarray) -> np.ndarray:
         return values * self.weights if self.weights.size else values

@@ -9,15 +9,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from klastra.cluster.kmeans.bounds import Bounds, make_bounds
 from klastra.cluster.kmeans.data import Data
-from klastra.cluster.kmeans.nearest import Groups, arrange, assign, make_bounds, record_drift
+from klastra.cluster.kmeans.groups import Groups, arrange, record_drift
+from klastra.cluster.kmeans.nearest import assign
+from klastra.cluster.kmeans.sketch import Sketch, make_sketch, sketch_points
+from klastra.compute import simd
+from klastra.compute.blocks import Blocks
 from klastra.compute.compilation import helper, kernel
-from klastra.compute.labelled import Sums, sum_of_squares
+from klastra.compute.labelled import Sums, sum_of_squares, update_sums
 from klastra.compute.points import Points, dense_distance, refresh, split_for
 from klastra.compute.progress import report
 from klastra.compute.rows import Rows, take_points
-
-_UNSUMMED = 2**32 - 1
 
 
 class Clustering(NamedTuple):
@@ -27,72 +30,83 @@ class Clustering(NamedTuple):
     steps: int
 
 
+class _Run(NamedTuple):
+    """What one run works on and keeps."""
+
+    X: Rows
+    weights: np.ndarray
+    spherical: bool
+    blocks: Blocks
+    points: Points
+    groups: Groups
+    sketch: Sketch | None
+    bounds: Bounds
+    sums: Sums
+    targets: np.ndarray
+    """Where the centres go next, in the type of the rows."""
+
+
 def lloyd(data: Data, start: np.ndarray, max_steps: int, tolerance: float) -> Clustering:
     """Step until no row changes cluster, or the centres' squared moves add up to `tolerance`."""
-    run = _Run(data, start)
-    run.assign()
-    for step in range(1, max_steps + 1):
-        changed = run.sum_rows()
-        if not changed:
+    X, blocks = data.X, split_for(data.X, len(start))
+    points, groups = arrange(X, start.copy(), data.frame, reused=True)
+    sketch = make_sketch(data.projection_for(len(start)), points.order)
+    bounds, sums = make_bounds(data.size, groups), Sums.near(X, start, kept_up=True)
+    run = _Run(
+        X,
+        data.weights,
+        data.spherical,
+        blocks,
+        points,
+        groups,
+        sketch,
+        bounds,
+        sums,
+        start.astype(data.dtype),
+    )
+    steps = _steps if blocks.size < data.size else _compiled_steps
+    step, at_relocation = 0, math.inf
+    while True:
+        step, inertia, has_empty = steps(run, step, int(max_steps), float(tolerance))
+        if not has_empty:
+            return Clustering(points.exact, bounds.labels, inertia, step)
+        if 0 < inertia < at_relocation:  # If it has stopped falling, it is rounding error.
+            run, at_relocation = _relocate(data, run), inertia
+
+
+def _steps(run: _Run, step: int, max_steps: int, tolerance: float) -> tuple[int, float, bool]:
+    """Go on until done or a cluster is empty. Return the step, the inertia and which it was."""
+    X, weights, spherical, blocks, points, groups, sketch, bounds, sums, targets = run
+    has_empty = False
+    while not has_empty:
+        shift = _move_centres(X, targets, points, groups)
+        sketch_points(sketch, points.exact)
+        assign(blocks, X, points, groups, sketch, bounds, step == 0)
+        if step == max_steps or (step > 0 and shift <= tolerance):
             break
-        shift = run.move_centres()
-        run.assign()
+        step += 1
         report("k-means steps", step, max_steps)
-        if shift <= tolerance:
+        if not update_sums(sums.blocks, X, weights, bounds.labels, sums):
             break
-    inertia = sum_of_squares(data.X, data.weights, run.labels, run.points)
-    return Clustering(run.points.exact, run.labels, inertia, step)
+        has_empty = _find_means(sums, points.exact, spherical, targets) > 0
+    nowhere = points.exact[0, :0]
+    return step, sum_of_squares(blocks, X, weights, bounds.labels, points, nowhere), has_empty
 
 
-class _Run:
-    """The state of one run: centres, bounds and sums."""
+_compiled_steps = kernel(_steps)
 
-    def __init__(self, data: Data, start: np.ndarray) -> None:
-        self.data = data
-        self.points, self.groups = arrange(data.X, start.copy(), data.frame, reused=True)
-        self.blocks = split_for(data.X, len(start))
-        self.bounds = make_bounds(data.size, self.groups)
-        self.labels = self.bounds.labels
-        self.fresh = True
-        self.means = np.empty((len(start), start.shape[1]), data.dtype)
-        self.inertia_at_relocation = math.inf
-        self._sum_afresh(start)
 
-    def _sum_afresh(self, near: np.ndarray) -> None:
-        self.sums = Sums(self.data.X, self.data.weights, near)
-        self.summed = np.full(self.data.size, _UNSUMMED, np.uint32)
-
-    def assign(self) -> None:
-        assign(self.data.X, self.blocks, self.points, self.groups, self.bounds, self.fresh)
-        self.fresh = False
-
-    def sum_rows(self) -> int:
-        return self.sums.update(self.labels, self.summed)
-
-    def move_centres(self) -> float:
-        if self._find_means():
-            self._relocate()
-        return move_centres(self.data.X, self.means, self.points, self.groups)
-
-    def _find_means(self) -> int:
-        sums, spherical = self.sums, self.data.spherical
-        return _find_means(sums.partials, sums.anchors, self.points.exact, spherical, self.means)
-
-    def _relocate(self) -> None:
-        """Give each empty cluster one of the rows that lie farthest from their centres."""
-        centres, labels = self.points.exact.copy(), self.labels.copy()
-        distances = self.data.distances(centres, labels)
-        inertia = self.data.weighted(distances).sum()
-        if not 0 < inertia < self.inertia_at_relocation:
-            return  # Rounding alone sets these rows apart from their centres.
-        self.inertia_at_relocation = inertia
-        empty = np.flatnonzero(self.sums.totals()[1] == 0)
-        rows = farthest_rows(distances, len(empty))
-        labels[rows] = empty[: len(rows)]
-        centres[labels[rows]] = take_points(self.data.X, rows)
-        self._sum_afresh(centres)
-        self.sums.update(labels, self.summed)
-        self._find_means()
+def _relocate(data: Data, run: _Run) -> _Run:
+    """Aim each empty cluster at one of the rows that lie farthest from their centres."""
+    centres, labels = run.points.exact.copy(), run.bounds.labels.copy()
+    empty = np.flatnonzero(run.sums.totals()[1] == 0)
+    rows = farthest_rows(data.distances(centres, labels), len(empty))
+    labels[rows] = empty[: len(rows)]
+    centres[labels[rows]] = take_points(data.X, rows)
+    sums = Sums.near(data.X, centres, kept_up=True)
+    update_sums(sums.blocks, data.X, data.weights, labels, sums)
+    _find_means(sums, run.points.exact, data.spherical, run.targets)
+    return run._replace(sums=sums)
 
 
 def farthest_rows(distances: np.ndarray, count: int) -> np.ndarray:
@@ -121,32 +135,24 @@ def empty_clusters(labels: np.ndarray, count: int) -> np.ndarray:
 
 
 @kernel
-def _find_means(
-    partials: np.ndarray,
-    anchors: np.ndarray,
-    centres: np.ndarray,
-    spherical: bool,
-    means: np.ndarray,
-) -> int:
+def _find_means(sums: Sums, centres: np.ndarray, spherical: bool, means: np.ndarray) -> int:
     """Combine the blocks' sums. An empty cluster keeps its centre; return how many there are."""
     empty, columns = 0, means.shape[1]
+    totals = simd.heap_array(1, columns + 1, centres)
     for label in range(means.shape[0]):
-        weight = _combined(partials, label, columns)
+        for block in range(sums.partials.shape[0]):
+            for column in range(columns + 1):
+                before = totals[0, column] if block else 0.0
+                totals[0, column] = before + sums.partials[block, label, column]
+        weight = totals[0, columns]
         empty += weight == 0
         for column in range(columns):
-            mean = anchors[label, column] + _combined(partials, label, column) / weight
+            mean = sums.anchors[label, column] + totals[0, column] / weight
             means[label, column] = mean if weight else centres[label, column]
         if spherical:
             to_sphere(means, label, centres)
+    simd.release(totals)
     return empty
-
-
-@helper
-def _combined(partials: np.ndarray, label: int, column: int) -> float:
-    total = 0.0
-    for block in range(partials.shape[0]):
-        total += partials[block, label, column]
-    return total
 
 
 @helper
@@ -161,7 +167,7 @@ def to_sphere(means: np.ndarray, label: int, centres: np.ndarray) -> None:
 
 
 @kernel
-def move_centres(X: Rows, targets: np.ndarray, points: Points, groups: Groups) -> float:
+def _move_centres(X: Rows, targets: np.ndarray, points: Points, groups: Groups) -> float:
     """Put the centres at `targets`, note their drift, and return the sum of the squared moves."""
     for group in range(groups.largest_drift.size):
         groups.largest_drift[group] = 0

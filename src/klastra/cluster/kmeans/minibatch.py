@@ -13,26 +13,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from klastra.cluster.kmeans.bounds import make_bounds
 from klastra.cluster.kmeans.data import Data
+from klastra.cluster.kmeans.groups import Groups, arrange, record_drift
 from klastra.cluster.kmeans.lloyd import to_sphere
-from klastra.cluster.kmeans.nearest import (
-    Groups,
-    arrange,
-    assign,
-    assign_rows,
-    make_bounds,
-    record_drift,
-)
+from klastra.cluster.kmeans.nearest import assign
 from klastra.cluster.kmeans.starts import draw_rows
 from klastra.compute import simd
 from klastra.compute.compilation import helper, kernel
+from klastra.compute.inputs import require_finite
 from klastra.compute.labelled import add_weighted
 from klastra.compute.points import (
     Points,
     dense_distance,
-    panel_space,
     refresh,
-    refresh_points,
     row_distance,
     row_work,
     split_for,
@@ -122,7 +116,7 @@ class Descent:
         self.tallies, self.starving = tallies, starving
         self.anchors = anchors_for(data.X, self.centres)
         self.sums = np.zeros((len(start), start.shape[1] + 1))
-        self.space = panel_space(data.X)
+        refresh(data.X, self.points)
         self.lightest = tallies.weights.min()
         self.is_starved = False
 
@@ -130,13 +124,15 @@ class Descent:
         self.batches, self.labelled_with = batches, self.centres.copy()
         self.bounds = make_bounds(batches.size, self.groups)
         blocks = split_for(batches.X, len(self.centres))
-        assign(batches.X, blocks, self.points, self.groups, self.bounds, fresh=True)
+        require_finite(
+            batches.X, assign(blocks, batches.X, self.points, self.groups, None, self.bounds, True)
+        )
 
     def step(self, start: int, stop: int) -> tuple[float, float]:
         """Learn from these rows of the batches. Return their inertia and the squared moves."""
         batches, tallies, points, groups = self.batches, self.tallies, self.points, self.groups
         if start:
-            assign_rows(batches.X, start, stop, points, groups, self.bounds, False, self.space)
+            assign.one_block(start, stop, batches.X, points, groups, None, self.bounds, False)
         tallies.rows_since_reseeding += stop - start
         is_due = self.lightest == 0 or tallies.rows_since_reseeding >= 10 * len(self.centres)
         if is_due:
@@ -181,7 +177,7 @@ class Descent:
         )
         shift = np.square(self.centres[moved] - targets).sum()
         self.centres[moved] = targets
-        refresh_points(drawn.X, self.points)
+        refresh(drawn.X, self.points)
         # As heavy as the lightest of the rest, so that they are not starved again at once.
         self.lightest = weights[starved] = weights[~starved].min()
         return float(shift)

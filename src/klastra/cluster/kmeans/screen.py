@@ -24,7 +24,7 @@ FAR = np.float32(2.0**30)
 # One float32 rounding is at most 2^-24; these cover several, and underflow.
 UP = np.float32(1 + 2.0**-21)
 DOWN = np.float32(1 - 2.0**-21)
-TINY = np.float32(2.0**-100)
+TINY = np.float32(2.0**-55)
 
 _INFINITY_BITS = np.int32(0x7F800000)
 
@@ -62,10 +62,9 @@ def _screen_dense(
     points: Points,
     start: int,
     stop: int,
-    space: np.ndarray,
+    panel: np.ndarray,
     found: Found,
 ) -> None:
-    panel = simd.vectors_in(space, points.table)
     norms = pack(X, simd.row_numbers(base, offsets, at, panel), points.origin, points.scale, panel)
     mask = (1 << (64 - leading_zeros(stop - start - 1))) - 1
     best = second = simd.splat(_INFINITY_BITS, LANES_32)
@@ -78,7 +77,7 @@ def _screen_dense(
                 best = simd.minimum(best, keys)
             place += 1
     of_length, of_distance = _error_shares(X.shape[1], mask)
-    slack = simd.multiply_add(norms, of_length, TINY)
+    slack = simd.multiply_add(norms, of_length, TINY * TINY)
     nearest = simd.reinterpret(best & ~mask, np.float32)
     runner_up = simd.reinterpret(second & ~mask, np.float32)
     simd.store(found.place, 0, best & mask)
@@ -100,7 +99,7 @@ def _screen_sparse(
     points: Points,
     start: int,
     stop: int,
-    space: np.ndarray,
+    panel: np.ndarray,
     found: Found,
 ) -> None:
     # Sparse rows always meet all centres as one group, so `start` and `stop` span the table.
@@ -127,9 +126,14 @@ screen = by_layout(_screen_dense, _screen_sparse)
 
 @helper
 def bound_above(squared: float, scale: float) -> np.float32:
-    return np.float32(math.sqrt(squared) * scale) * UP + TINY
+    return _scaled_root(squared, scale) * UP + TINY
 
 
 @helper
 def bound_below(squared: float, scale: float) -> np.float32:
-    return min(np.float32(math.sqrt(squared) * scale) * DOWN - TINY, FAR)
+    return min(_scaled_root(squared, scale) * DOWN - TINY, FAR)
+
+
+@helper
+def _scaled_root(squared: float, scale: float) -> np.float32:
+    return math.sqrt(np.float32(squared * scale * scale))

@@ -9,31 +9,31 @@ Random numbers are used exactly as scikit-learn uses them, so a seed gives the s
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from klastra.cluster.kmeans.data import Data
 from klastra.compute import simd
-from klastra.compute.blocks import Block, round_up
+from klastra.compute.blocks import Blocks, block_pass, round_up
 from klastra.compute.compilation import helper, kernel
 from klastra.compute.points import (
     CHUNK,
     Points,
-    chunk_space,
     fill_distances,
     make_points,
-    panel_space,
+    panel_height,
     refresh,
-    refresh_points,
     row_distance,
     split_for,
 )
 from klastra.compute.progress import report
-from klastra.compute.rows import Rows, copy_row, take_points, weight_of
+from klastra.compute.rows import Rows, copy_row, weight_of
 from klastra.compute.simd import LANES_64
-from klastra.compute.threads import map_threads
+from klastra.compute.tile import TILE_POINTS
 
 _STAGE = "k-means starting centres"
+_SHORT_PASSES = 300
 
 
 def draw_rows(data: Data, uniforms: np.ndarray) -> np.ndarray:
@@ -56,120 +56,104 @@ def random_rows(data: Data, count: int, random: np.random.RandomState) -> np.nda
     return np.resize(rows, count)
 
 
+class _Search(NamedTuple):
+    """Each row's squared distance to the closest centre so far, and how candidates would lower it.
+
+    The first point is the newest centre and the others are candidates. One pass both takes the
+    newest centre into `closest` and sums, chunk by chunk, what `closest` would be with each
+    candidate. Those sums then locate the next draws without another pass.
+    """
+
+    X: Rows
+    weights: np.ndarray
+    blocks: Blocks
+    rows: np.ndarray
+    points: Points
+    closest: np.ndarray
+    sums: np.ndarray
+
+    @classmethod
+    def from_row(cls, data: Data, uniform: np.ndarray, trials: int) -> "_Search":
+        X, rows = data.X, draw_rows(data, uniform).repeat(1 + trials)
+        points = make_points(X, np.empty((len(rows), X.shape[1])), data.origin)
+        closest = np.empty(round_up(data.size, CHUNK))
+        sums = np.empty((len(rows), len(closest) // CHUNK))
+        return cls(X, data.weights, split_for(X, 2 * len(rows)), rows, points, closest, sums)
+
+
 def plus_plus_rows(
     data: Data, count: int, random: np.random.RandomState, trials: int | None = None
 ) -> np.ndarray:
     trials = trials or 2 + int(math.log(count))
-    chosen = np.empty(count, np.intp)
-    chosen[:1] = draw_rows(data, random.random_sample(1))
-    search = _Search(data, np.full(1 + trials, chosen[0]))
-    for index in range(1, count):
-        if index == 1:
-            search.measure()
-            search.keep_best_and_draw(random.random_sample(trials))
-        search.measure()
-        uniforms = random.random_sample(trials if index + 1 < count else 0)
-        chosen[index] = search.keep_best_and_draw(uniforms)
-        report(_STAGE, index + 1, count)
+    uniforms = random.random_sample(1 + (count - 1) * trials)
+    search, chosen = _Search.from_row(data, uniforms[:1], trials), np.empty(count, np.intp)
+    is_short = search.blocks.size == data.size and count <= _SHORT_PASSES
+    (_compiled_choose if is_short else _choose)(search, uniforms[1:], chosen)
     return chosen
+
+
+def _choose(search: _Search, uniforms: np.ndarray, chosen: np.ndarray) -> None:
+    trials = search.rows.size - 1
+    for index in range(chosen.size):  # At first every candidate is the first centre itself.
+        _load_points(search)
+        _measure(search.blocks, search, index == 0)
+        chosen[index] = _keep_best_and_draw(search, uniforms[index * trials : (index + 1) * trials])
+        report(_STAGE, index + 1, chosen.size)
+
+
+_compiled_choose = kernel(_choose)
 
 
 def farthest_first_rows(data: Data, count: int, random: np.random.RandomState) -> np.ndarray:
-    chosen = np.empty(count, np.intp)
-    chosen[:1] = draw_rows(data, random.random_sample(1))
-    search = _Search(data, chosen[:1].copy())
+    search = _Search.from_row(data, random.random_sample(1), trials=0)
+    chosen = search.rows.repeat(count)
     for index in range(1, count):
-        search.measure()
-        chosen[index] = search.closest[: data.size].argmax()
-        search.keep(chosen[index])
+        _load_points(search)
+        _measure(search.blocks, search, index == 1)
+        chosen[index] = search.rows[0] = search.closest[: data.size].argmax()
         report(_STAGE, index + 1, count)
     return chosen
 
 
-class _Search:
-    """Each row's squared distance to the closest centre so far, and how candidates would lower it.
-
-    `rows[0]` is the newest centre and the others are candidates. One pass both takes the newest
-    centre into `closest` and sums, chunk by chunk, what `closest` would be with each candidate.
-    Those sums then locate the next draws without another pass.
-    """
-
-    def __init__(self, data: Data, rows: np.ndarray) -> None:
-        self.X, self.weights, self.rows = data.X, data.weights, rows
-        self.points = make_points(data.X, take_points(data.X, rows), data.origin)
-        self.blocks = split_for(data.X, 2 * len(rows))
-        self.closest = np.full(round_up(data.size, CHUNK), np.inf)
-        self.sums = np.empty((len(rows), len(self.closest) // CHUNK))
-
-    def measure(self) -> None:
-        map_threads(self._measure_block, self.blocks)
-
-    def _measure_block(self, block: Block) -> None:
-        spaces = panel_space(self.X), chunk_space(self.points)
-        _measure(
-            self.X,
-            block.start,
-            block.stop,
-            self.weights,
-            self.points,
-            *spaces,
-            self.closest,
-            self.sums,
-        )
-
-    def keep(self, row: int) -> None:
-        self.points.exact[0] = take_points(self.X, np.array([row]))
-        refresh_points(self.X, self.points)
-
-    def keep_best_and_draw(self, uniforms: np.ndarray) -> int:
-        """Make the best candidate the newest centre and return it; draw the next candidates."""
-        _keep_best_and_draw(
-            self.X, self.weights, self.points, self.closest, self.sums, uniforms, self.rows
-        )
-        return self.rows[0]
-
-
 @kernel
-def _measure(
-    X: Rows,
-    start: int,
-    stop: int,
-    weights: np.ndarray,
-    points: Points,
-    space: np.ndarray,
-    distances: np.ndarray,
-    closest: np.ndarray,
-    sums: np.ndarray,
-) -> None:
+def _load_points(search: _Search) -> None:
+    for point in range(search.rows.size):
+        copy_row(search.X, search.rows[point], search.points.exact[point])
+    refresh(search.X, search.points)
+
+
+@block_pass
+def _measure(start: int, stop: int, search: _Search, is_first: bool) -> None:
+    X, weights, _, _, points, closest, sums = search
+    panel = simd.heap_array(panel_height(X), LANES_64, closest)
+    distances = simd.heap_array(points.order.size + TILE_POINTS, CHUNK, closest)
     padded_weights = simd.stack_array(CHUNK, np.float64)
     for first in range(start, stop, CHUNK):
         count = min(CHUNK, stop - first)
-        fill_distances(X, first, count, points, space, distances)
+        fill_distances(X, first, count, points, panel, distances)
         if weights.size or first == start or count < CHUNK:
             for at in range(CHUNK):
                 padded_weights[at] = weight_of(weights, first + at) if at < count else 0.0
-        for point in range(sums.shape[0]):
+        for at in range(0, count, LANES_64):
+            newest = simd.load(distances, (0, at))
+            lowered = newest if is_first else simd.minimum(simd.load(closest, first + at), newest)
+            simd.store(closest, first + at, lowered)
+        for point in range(1, sums.shape[0]):
             total = simd.zeros_for(closest)
             for at in range(0, count, LANES_64):
                 lowered = simd.minimum(
                     simd.load(closest, first + at), simd.load(distances, (point, at))
                 )
                 total = simd.multiply_add(lowered, simd.load(padded_weights, at), total)
-                if point == 0:
-                    simd.store(closest, first + at, lowered)
             sums[point, first // CHUNK] = simd.lane_sum(total)
+    simd.release(panel)
+    simd.release(distances)
 
 
 @kernel
-def _keep_best_and_draw(
-    X: Rows,
-    weights: np.ndarray,
-    points: Points,
-    closest: np.ndarray,
-    sums: np.ndarray,
-    uniforms: np.ndarray,
-    rows: np.ndarray,
-) -> None:
+def _keep_best_and_draw(search: _Search, uniforms: np.ndarray) -> int:
+    """Make the best candidate the newest centre and return its row; draw the next candidates."""
+    rows, sums = search.rows, search.sums
     best, lowest = 1, np.inf
     for candidate in range(1, rows.size):
         total = 0.0
@@ -179,23 +163,14 @@ def _keep_best_and_draw(
             best, lowest = candidate, total
     rows[0] = rows[best]
     for trial in range(uniforms.size):
-        rows[1 + trial] = _locate(X, weights, points, best, closest, sums, uniforms[trial] * lowest)
-    for point in range(rows.size):
-        copy_row(X, rows[point], points.exact[point])
-    refresh(X, points)
+        rows[1 + trial] = _locate(search, best, uniforms[trial] * lowest)
+    return rows[0]
 
 
 @helper
-def _locate(
-    X: Rows,
-    weights: np.ndarray,
-    points: Points,
-    newest: int,
-    closest: np.ndarray,
-    sums: np.ndarray,
-    target: float,
-) -> int:
+def _locate(search: _Search, newest: int, target: float) -> int:
     """The first row at which the running sum of weighted squared distances reaches `target`."""
+    X, weights, _, _, points, closest, sums = search
     chunk, running = 0, 0.0
     while chunk + 1 < sums.shape[1] and running + sums[newest, chunk] < target:
         running += sums[newest, chunk]

@@ -1,0 +1,87 @@
+"""The centres as the search wants them: in float32, in groups of neighbours, with their drift."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from klastra.cluster.kmeans.screen import bound_above
+from klastra.compute.blocks import round_up
+from klastra.compute.compilation import helper
+from klastra.compute.points import Points, make_points, middle_of, typical_rows
+from klastra.compute.rows import Rows, values_of
+from klastra.compute.tile import TILE_POINTS
+
+_LARGEST_GROUP = 1024  # More places would take too many of a screened distance's bits.
+
+
+class Frame(NamedTuple):
+    """The shift and the power of two that bring typical rows within reach of float32."""
+
+    origin: np.ndarray
+    scale: float
+
+    @classmethod
+    def of(cls, X: Rows) -> "Frame":
+        origin = middle_of(X)
+        with np.errstate(all="ignore"):
+            offsets = typical_rows(X) - origin if isinstance(X, np.ndarray) else X.data[:64, None]
+        extents = sorted(filter(None, np.abs(offsets).max(axis=1).tolist())) or [1.0]
+        exponent = math.frexp(extents[len(extents) // 2])[1]
+        limit = 120 if values_of(X).dtype == np.float32 else 1000
+        return cls(origin, 2.0 ** -min(max(exponent, -limit), limit))
+
+
+class Groups(NamedTuple):
+    size: int
+    """Places of the table in each group but the last."""
+    of_centre: np.ndarray
+    drift: np.ndarray
+    """At least how far each centre has moved since the bounds were last true,"""
+    largest_drift: np.ndarray
+    """and the most of that in each group."""
+
+
+def arrange(X: Rows, centres: np.ndarray, frame: Frame, reused: bool) -> tuple[Points, Groups]:
+    """Lay out float64 `centres`, which are not copied. Small groups pay if bounds are `reused`."""
+    count = len(centres)
+    size = count if not isinstance(X, np.ndarray) else min(count, _group_size(X, count, reused))
+    order = np.arange(count, dtype=np.uint32)
+    of_centre = np.zeros(count, np.uint32)
+    if size < count:
+        order = _gather_neighbours(centres, order, size) if reused else order
+        of_centre[order] = np.arange(count) // size
+    drifts = np.zeros(count, np.float32), np.zeros(-(-count // size), np.float32)
+    return make_points(X, centres, *frame, np.float32, order), Groups(size, of_centre, *drifts)
+
+
+def _group_size(X: np.ndarray, centres: int, reused: bool) -> int:
+    if not reused:
+        return _LARGEST_GROUP
+    worthwhile = 14 + 320 / (X.shape[1] + 8)  # Each visit to a group packs the row again.
+    affordable = max(X.shape[1], 32)  # Bounds take no more room than float32 rows, or 128 bytes.
+    groups = max(1, min(int(centres / worthwhile), affordable))
+    return round_up(-(-centres // groups), TILE_POINTS)
+
+
+def _gather_neighbours(centres: np.ndarray, members: np.ndarray, size: int) -> np.ndarray:
+    """`members`, ordered so that each run of `size` lies close together."""
+    if len(members) <= size:
+        return members
+    offsets = centres[members] - centres[members].mean(axis=0)
+    offsets /= np.abs(offsets).max() or 1.0
+    along = offsets[:, offsets.var(axis=0).argmax()]
+    for _ in range(4):  # Towards the principal axis; einsum, since BLAS varies with its threads.
+        along = np.einsum("ij,j->i", offsets, np.einsum("i,ij->j", along, offsets))
+    members = members[np.argsort(along, kind="stable")]
+    half = -(-len(members) // size) // 2 * size
+    halves = members[:half], members[half:]
+    return np.concatenate([_gather_neighbours(centres, part, size) for part in halves])
+
+
+@helper
+def record_drift(groups: Groups, centre: int, squared: float, scale: float) -> None:
+    """Note that a centre has moved. `largest_drift` must have been cleared for the step."""
+    drift, group = bound_above(squared, scale), groups.of_centre[centre]
+    groups.drift[centre] = drift
+    groups.largest_drift[group] = max(groups.largest_drift[group], drift)

@@ -1,0 +1,133 @@
+"""Wide rows projected onto their leading principal axes, for cheap lower bounds on distances.
+
+A projection never lengthens a distance. Where a few axes carry most of the variance, as in
+embeddings and images, it keeps enough of one to rule out most centres at a fraction of the cost.
+The axes decide only how much work is saved, never a result, so they can come from a sample.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from klastra.compute import simd
+from klastra.compute.blocks import Blocks, block_pass
+from klastra.compute.compilation import helper, kernel
+from klastra.compute.points import Points, make_points, refresh, split_for
+from klastra.compute.rows import Rows
+from klastra.compute.simd import LANES_32
+from klastra.compute.tile import TILE_POINTS, pack, product_tile
+
+_LEAST_COLUMNS = 64
+_MOST_AXES = 64
+_LEAST_VARIANCE = 0.6
+_SAMPLE = 1024
+
+
+class Projection(NamedTuple):
+    """Projected rows, in float32 and in the frame of the screen."""
+
+    axes: np.ndarray
+    origin: np.ndarray
+    scale: float
+    error: float
+    """A projected row is off by at most this share of the row's length in the frame."""
+    rows: np.ndarray
+    slack: np.ndarray
+    """For each row, twice that error. A centre at distance D adds at most `error * D` to it."""
+
+
+def is_worth_projecting(X: Rows, centres: int) -> bool:
+    """Projecting costs as much as measuring each row against one centre for each axis."""
+    if not isinstance(X, np.ndarray) or X.shape[1] < _LEAST_COLUMNS:
+        return False
+    return len(X) >= 8 * _SAMPLE and 2 * centres >= _count_axes(X)
+
+
+def _count_axes(X: np.ndarray) -> int:
+    return min(X.shape[1] // 4, _MOST_AXES) // TILE_POINTS * TILE_POINTS
+
+
+def project(X: np.ndarray, origin: np.ndarray, scale: float) -> Projection | None:
+    """The projection of `X`, unless it would lose too much."""
+    axes = _principal_axes(
+        (X[:: len(X) // _SAMPLE].astype(np.float64) - origin) * scale, _count_axes(X)
+    )
+    if axes is None:
+        return None
+    error = math.sqrt(len(axes)) * (X.shape[1] + 8) * 2.0**-24
+    rows, slack = np.empty((len(X), len(axes)), np.float32), np.empty(len(X), np.float32)
+    projection = Projection(axes, origin, scale, error, rows, slack)
+    _project(split_for(X, len(axes)), X, projection)
+    return projection
+
+
+def _principal_axes(sample: np.ndarray, count: int) -> np.ndarray | None:
+    """Orthonormal axes by subspace iteration on half of the sample, judged on the other half."""
+    lengths = np.linalg.norm(sample, axis=1, keepdims=True)
+    sample = (sample / np.maximum(lengths, 1e-30)).astype(np.float32)  # So no outlier dominates.
+    sample -= sample.mean(axis=0)
+    learnt, held_out = sample[::2].copy(), sample[1::2].copy()
+    axes = learnt[:count].T
+    for _ in range(2):
+        axes = np.linalg.qr((learnt.T @ (learnt @ axes)).astype(np.float64))[0].astype(np.float32)
+    if not np.square(held_out @ axes).sum() > _LEAST_VARIANCE * np.square(held_out).sum():
+        return None
+    return np.ascontiguousarray(axes.T)
+
+
+@block_pass
+def _project(start: int, stop: int, X: np.ndarray, projection: Projection) -> None:
+    axes, origin, scale, error, rows, slack = projection
+    panel = simd.heap_array(X.shape[1], LANES_32, axes)
+    offsets = simd.stack_array(LANES_32, np.uint32)
+    lanes = simd.stack_array(LANES_32, np.float32)
+    for base in range(start, stop, LANES_32):
+        count = min(LANES_32, stop - base)
+        for lane in range(LANES_32):
+            offsets[lane] = min(lane, count - 1)
+        norms = pack(X, simd.row_numbers(base, offsets, 0, panel), origin, scale, panel)
+        simd.store(lanes, 0, simd.sqrt(norms) * (2 * error))
+        for lane in range(count):
+            slack[base + lane] = lanes[lane]
+        axis = 0
+        for first in range(0, len(axes), TILE_POINTS):
+            for products in product_tile(panel, 0, axes, first):
+                simd.store(lanes, 0, products)
+                for lane in range(count):
+                    rows[base + lane, axis] = lanes[lane]
+                axis += 1
+    simd.release(panel)
+
+
+class Sketch(NamedTuple):
+    """Projected rows, and some points projected alike."""
+
+    of_rows: Projection
+    of_points: Projection
+    points: Points
+
+
+def make_sketch(projection: Projection | None, order: np.ndarray) -> Sketch | None:
+    """Room for as many points as `order` lists. Call `sketch_points` next."""
+    if projection is None:
+        return None
+    shape = len(order), len(projection.axes)
+    of_points = projection._replace(rows=np.empty(shape), slack=np.empty(len(order), np.float32))
+    origin = np.zeros(shape[1], np.float32)
+    points = make_points(projection.rows, of_points.rows, origin, 1.0, np.float32, order)
+    return Sketch(projection, of_points, points)
+
+
+@kernel
+def sketch_points(sketch: Sketch | None, exact: np.ndarray) -> None:
+    if sketch is not None:
+        _project(Blocks(len(exact), len(exact)), exact, sketch.of_points)
+        refresh(sketch.of_rows.rows, sketch.points)
+
+
+@helper
+def true_lower_bound(sketch: Sketch, row: int, projected: float) -> float:
+    """From a lower bound on a projected distance, one on the true distance."""
+    projection = sketch.of_rows
+    return (projected - simd.read(projection.slack, row)) * np.float32(1 - 2 * projection.error)
