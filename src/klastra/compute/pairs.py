@@ -17,6 +17,7 @@ from klastra.compute.tile import (
     TILE_POINTS,
     Tile,
     chebyshev_tile,
+    count_up,
     manhattan_tile,
     pack,
     squared_tile,
@@ -85,8 +86,7 @@ def strip_height(table: Table) -> int:
 def pack_strip(table: Table, start: int, stop: int, panels: np.ndarray, norms: np.ndarray) -> None:
     """Pack some rows into consecutive panels. The last row is repeated to fill the last panel."""
     offsets = simd.stack_array(MOST_STRIP_ROWS, np.uint32)
-    for at in range(MOST_STRIP_ROWS):
-        offsets[at] = min(at, stop - start - 1)
+    count_up(offsets, stop - start)
     for at in range(0, stop - start, LANES_64):
         rows = simd.row_numbers(start, offsets, at, panels)
         panel = panels[at // LANES_64 * table.rows.shape[1] :]

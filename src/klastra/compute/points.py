@@ -13,7 +13,7 @@ from klastra.compute.blocks import ROW_MULTIPLE, Blocks, block_pass, round_up, s
 from klastra.compute.compilation import helper, kernel
 from klastra.compute.rows import Rows, SparseRows, by_layout, row_size
 from klastra.compute.simd import LANES_64
-from klastra.compute.tile import CANCELLATION, NARROW, TILE_POINTS, pack, squared_tile
+from klastra.compute.tile import CANCELLATION, NARROW, TILE_POINTS, count_up, pack, squared_tile
 
 CHUNK = ROW_MULTIPLE
 """Rows that `fill_distances` takes at a time."""
@@ -187,11 +187,14 @@ def sparse_distances(X: SparseRows, row: int, points: Points, strip: int, out: n
 
 
 def _fill_dense(
-    X: np.ndarray, start: int, count: int, points: Points, panel: np.ndarray, out: np.ndarray
+    X: np.ndarray,
+    start: int,
+    offsets: np.ndarray,
+    count: int,
+    points: Points,
+    panel: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    offsets = simd.stack_array(CHUNK, np.uint32)
-    for at in range(CHUNK):
-        offsets[at] = min(np.int32(at), np.int32(count - 1))
     for at in range(0, count, LANES_64):
         norms = pack(X, simd.row_numbers(start, offsets, at, panel), points.origin, 1.0, panel)
         for first in range(0, points.order.size, TILE_POINTS):
@@ -203,21 +206,27 @@ def _fill_dense(
 
 
 def _fill_sparse(
-    X: SparseRows, start: int, count: int, points: Points, panel: np.ndarray, out: np.ndarray
+    X: SparseRows,
+    start: int,
+    offsets: np.ndarray,
+    count: int,
+    points: Points,
+    panel: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     found = simd.stack_array(_SPARSE_LANES, np.float64)
     for strip in range(points.table.shape[0]):
         for at in range(round_up(count, LANES_64)):
-            row = start + min(at, count - 1)
+            row = start + offsets[at]
             for lane in range(sparse_distances(X, row, points, strip, found)):
                 out[strip * _SPARSE_LANES + lane, at] = found[lane]
 
 
 fill_distances = by_layout(_fill_dense, _fill_sparse)
-"""Set `out[point, :count]` to the squared distances from `X[start : start + count]`.
+"""Set `out[point, :count]` to the squared distances from `X[start + offsets[:count]]`.
 
-The last is repeated up to a whole number of vectors, and the last point may be followed by up to a
-tile of others.
+It works in whole tiles: `offsets` must be padded to whole vectors, and `out` needs a tile of spare
+points.
 """
 
 
@@ -248,9 +257,11 @@ def _fill_matrix(
 ) -> None:
     panel = simd.heap_array(panel_height(X), LANES_64, points.exact)
     chunk = simd.heap_array(points.order.size + TILE_POINTS, CHUNK, points.exact)
+    offsets = simd.stack_array(CHUNK, np.uint32)
     for first in range(start, stop, CHUNK):
         count = min(CHUNK, stop - first)
-        fill_distances(X, first, count, points, panel, chunk)
+        count_up(offsets, count)
+        fill_distances(X, first, offsets, count, points, panel, chunk)
         if not squared:
             for point in range(matrix.shape[1]):
                 for at in range(0, count, LANES_64):

@@ -188,14 +188,17 @@ def lane_sum(typing: Any, vector: Any) -> Any:
 
 @intrinsic
 def convert(typing: Any, vector: Any, like: Any) -> Any:
-    """The lanes as floats of the element type of `like`, an array or a vector."""
+    """The lanes in the element type of `like`, an array or a vector. One type must be a float."""
     result = _VectorType(like.dtype, vector.lanes)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        widens = like.dtype.bitwidth > vector.dtype.bitwidth
-        return (builder.fpext if widens else builder.fptrunc)(
-            values[0], context.get_value_type(result)
-        )
+        if isinstance(vector.dtype, types.Integer):
+            cast = builder.sitofp
+        elif isinstance(like.dtype, types.Integer):
+            cast = builder.fptosi
+        else:
+            cast = builder.fpext if like.dtype.bitwidth > vector.dtype.bitwidth else builder.fptrunc
+        return cast(values[0], context.get_value_type(result))
 
     return result(vector, like), emit
 

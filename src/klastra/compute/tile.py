@@ -25,6 +25,13 @@ Tile = tuple[Vector, Vector, Vector, Vector]
 
 
 @helper
+def count_up(offsets: np.ndarray, count: int) -> None:
+    """List the first `count` rows, and repeat the last so that panels of them are full."""
+    for at in range(offsets.size):
+        offsets[at] = min(np.int32(at), np.int32(count - 1))
+
+
+@helper
 def pack(
     X: np.ndarray, rows: tuple[int, ...], origin: np.ndarray, scale: float, panel: np.ndarray
 ) -> Vector:
@@ -136,7 +143,14 @@ def squared_tile(
     tile = rough_tile(panel, top, row_norms, points, norms, first)
     if points.shape[1] > NARROW:
         # A point that close to a row has about the row's length, so that length alone tells.
+        limit = row_norms * CANCELLATION
         least = simd.minimum(simd.minimum(tile[0], tile[1]), simd.minimum(tile[2], tile[3]))
-        if simd.mask_bits(least < row_norms * CANCELLATION):
-            return difference_tile(panel, top, points, first)
+        if simd.mask_bits(least < limit):
+            a, b, c, d = difference_tile(panel, top, points, first)
+            return (
+                simd.select(tile[0] < limit, a, tile[0]),
+                simd.select(tile[1] < limit, b, tile[1]),
+                simd.select(tile[2] < limit, c, tile[2]),
+                simd.select(tile[3] < limit, d, tile[3]),
+            )
     return tile

@@ -58,7 +58,7 @@ def arrange(X: Rows, centres: np.ndarray, frame: Frame, reused: bool) -> tuple[P
 def _group_size(X: np.ndarray, centres: int, reused: bool) -> int:
     if not reused:
         return _LARGEST_GROUP
-    worthwhile = 14 + 320 / (X.shape[1] + 8)  # Each visit to a group packs the row again.
+    worthwhile = 4 + 170 / math.sqrt(X.shape[1] + 24)  # Each visit to a group packs the row again.
     affordable = max(X.shape[1], 32)  # Bounds take no more room than float32 rows, or 128 bytes.
     groups = max(1, min(int(centres / worthwhile), affordable))
     return round_up(-(-centres // groups), TILE_POINTS)

@@ -14,7 +14,17 @@ import numpy as np
 
 from klastra.cluster.kmeans.bounds import Bounds, forget, list_doubtful, loosen, make_bounds
 from klastra.cluster.kmeans.groups import Frame, Groups, arrange
-from klastra.cluster.kmeans.screen import FAR, Found, bound_above, bound_below, screen
+from klastra.cluster.kmeans.screen import (
+    FAR,
+    FOUND_ROWS,
+    LOWER,
+    OTHERS,
+    PLACE,
+    UPPER,
+    bound_above,
+    bound_below,
+    screen,
+)
 from klastra.cluster.kmeans.sketch import Sketch, true_lower_bound
 from klastra.compute import simd
 from klastra.compute.blocks import block_pass
@@ -24,7 +34,7 @@ from klastra.compute.points import Points, panel_height, refresh, row_distance, 
 from klastra.compute.rows import Rows
 from klastra.compute.simd import LANES_32
 
-_CHUNK = 1024
+_CHUNK = 2048
 _LIST = _CHUNK + LANES_32
 _FEW_CENTRES = 8  # Screening a row against this many costs no more than tightening its bound.
 
@@ -48,7 +58,7 @@ class _Chunk(NamedTuple):
     own: np.ndarray
     """For each row, a lower bound on the distance to its own centre, for when it loses that."""
     panel: np.ndarray
-    found: Found
+    found: np.ndarray
 
 
 @block_pass
@@ -69,12 +79,7 @@ def assign(
     panel = simd.heap_array(panel_height(X), LANES_32, points.table)
     listed = simd.stack_array(_LIST, np.uint32)
     own = simd.stack_array(_CHUNK, np.float32)
-    found = Found(
-        simd.stack_array(LANES_32, np.int32),
-        simd.stack_array(LANES_32, np.float32),
-        simd.stack_array(LANES_32, np.float32),
-        simd.stack_array(LANES_32, np.float32),
-    )
+    found = simd.stack_array((FOUND_ROWS, LANES_32), np.float32)
     check, n_groups = 0.0, bounds.lower.shape[0]
     for base in range(start, stop, _CHUNK):
         chunk = _Chunk(base, min(_CHUNK, stop - base), listed, own, panel, found)
@@ -117,16 +122,21 @@ def _rule_out(
         base, size, listed, _, panel, found = chunk
         count = list_doubtful(base, size, bounds, group, group + 1, listed)
         first, last = _places(group, groups)
+        cleared = 0
         for at in range(0, count, LANES_32):
+            if 2 * cleared < at:  # These rows are too close to call; only the screen will help.
+                break
             screen(sketch.of_rows.rows, base, listed, at, sketch.points, first, last, panel, found)
             for lane in range(min(LANES_32, count - at)):
                 row = base + listed[at + lane]
-                is_own = sketch.points.order[first + found.place[lane]] == bounds.labels[row]
-                lower = true_lower_bound(
-                    sketch, row, found.others[lane] if is_own else found.lower[lane]
+                is_own = (
+                    sketch.points.order[first + np.int32(found[PLACE, lane])] == bounds.labels[row]
                 )
-                if lower > bounds.lower[group, row]:
-                    bounds.lower[group, row] = lower
+                lower = true_lower_bound(
+                    sketch, row, found[OTHERS, lane] if is_own else found[LOWER, lane]
+                )
+                cleared += lower > bounds.upper[row]
+                bounds.lower[group, row] = lower
 
 
 @helper
@@ -168,16 +178,16 @@ def _replace(chunk: _Chunk, at: int, bounds: Bounds) -> None:
     if chunk.base + simd.read(listed, at + LANES_32 - 1) == first + LANES_32 - 1 and _is_unpadded(
         listed, at
     ):
-        simd.store(labels, first, simd.reinterpret(simd.load(found.place, 0), np.uint32))
-        simd.store(upper, first, simd.load(found.upper, 0))
-        simd.store(lower, (0, first), simd.load(found.others, 0))
+        simd.store(labels, first, simd.convert(simd.load(found, (PLACE, 0)), labels))
+        simd.store(upper, first, simd.load(found, (UPPER, 0)))
+        simd.store(lower, (0, first), simd.load(found, (OTHERS, 0)))
         return
     for lane in range(LANES_32):
         row = np.uint64(chunk.base + simd.read(listed, at + lane))
         labels[row], upper[row], lower[0, row] = (
-            found.place[lane],
-            found.upper[lane],
-            found.others[lane],
+            np.int32(found[PLACE, lane]),
+            found[UPPER, lane],
+            found[OTHERS, lane],
         )
 
 
@@ -201,16 +211,16 @@ def _merge(
     for lane in range(lanes):
         offset = simd.read(chunk.listed, at + lane)
         row = np.uint64(chunk.base + offset)
-        centre = simd.read(order, group * groups.size + found.place[lane])
-        if centre == labels[row] or found.upper[lane] < upper[row]:
-            lower[group, row] = found.others[lane]
+        centre = simd.read(order, group * groups.size + np.int32(found[PLACE, lane]))
+        if centre == labels[row] or found[UPPER, lane] < upper[row]:
+            lower[group, row] = found[OTHERS, lane]
             if centre != labels[row]:
                 home = groups.of_centre[labels[row]]
                 lower[home, row] = min(lower[home, row], own[offset])
-            labels[row], own[offset] = centre, found.lower[lane]
-            upper[row] = min(upper[row], found.upper[lane])
+            labels[row], own[offset] = centre, found[LOWER, lane]
+            upper[row] = min(upper[row], found[UPPER, lane])
         else:
-            lower[group, row] = found.lower[lane]
+            lower[group, row] = found[LOWER, lane]
 
 
 @helper

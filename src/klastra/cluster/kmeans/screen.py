@@ -6,7 +6,6 @@ that integer minima track both. All distances that come out are in the scaled un
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros
@@ -28,18 +27,11 @@ TINY = np.float32(2.0**-55)
 
 _INFINITY_BITS = np.int32(0x7F800000)
 
-
-class Found(NamedTuple):
-    """What the screen finds for a vector of rows."""
-
-    place: np.ndarray
-    """The place in the table of the centre that seems nearest."""
-    upper: np.ndarray
-    """That centre is no farther than this,"""
-    lower: np.ndarray
-    """no centre is nearer than this,"""
-    others: np.ndarray
-    """and no other centre is nearer than this."""
+# The rows of `found`, which has a float32 lane for each row screened: the centre that seems nearest
+# has this PLACE among those searched, and is no farther than UPPER; none is nearer than LOWER, and
+# none of the OTHERS is nearer than that.
+FOUND_ROWS = 4
+PLACE, UPPER, LOWER, OTHERS = range(FOUND_ROWS)
 
 
 @helper
@@ -63,7 +55,7 @@ def _screen_dense(
     start: int,
     stop: int,
     panel: np.ndarray,
-    found: Found,
+    found: np.ndarray,
 ) -> None:
     norms = pack(X, simd.row_numbers(base, offsets, at, panel), points.origin, points.scale, panel)
     mask = (1 << (64 - leading_zeros(stop - start - 1))) - 1
@@ -80,10 +72,10 @@ def _screen_dense(
     slack = simd.multiply_add(norms, of_length, TINY * TINY)
     nearest = simd.reinterpret(best & ~mask, np.float32)
     runner_up = simd.reinterpret(second & ~mask, np.float32)
-    simd.store(found.place, 0, best & mask)
-    simd.store(found.upper, 0, simd.sqrt(simd.multiply_add(nearest, 1 + of_distance, slack)))
-    simd.store(found.lower, 0, _root(nearest * max(1 - of_distance, 0.0) - slack))
-    simd.store(found.others, 0, _root(runner_up * max(1 - of_distance, 0.0) - slack))
+    simd.store(found, (PLACE, 0), simd.convert(best & mask, found))
+    simd.store(found, (UPPER, 0), simd.sqrt(simd.multiply_add(nearest, 1 + of_distance, slack)))
+    simd.store(found, (LOWER, 0), _root(nearest * max(1 - of_distance, 0.0) - slack))
+    simd.store(found, (OTHERS, 0), _root(runner_up * max(1 - of_distance, 0.0) - slack))
 
 
 @helper
@@ -100,7 +92,7 @@ def _screen_sparse(
     start: int,
     stop: int,
     panel: np.ndarray,
-    found: Found,
+    found: np.ndarray,
 ) -> None:
     # Sparse rows always meet all centres as one group, so `start` and `stop` span the table.
     distances = simd.stack_array(8, np.float64)
@@ -114,10 +106,10 @@ def _screen_sparse(
                 if distances[one] < best:
                     best_place, best = place, distances[one]
                 place += 1
-        found.place[lane] = best_place
-        found.upper[lane] = bound_above(best, points.scale)
-        found.lower[lane] = bound_below(best, points.scale)
-        found.others[lane] = bound_below(second, points.scale)
+        found[PLACE, lane] = best_place
+        found[UPPER, lane] = bound_above(best, points.scale)
+        found[LOWER, lane] = bound_below(best, points.scale)
+        found[OTHERS, lane] = bound_below(second, points.scale)
 
 
 screen = by_layout(_screen_dense, _screen_sparse)

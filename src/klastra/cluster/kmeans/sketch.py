@@ -16,10 +16,10 @@ from klastra.compute.compilation import helper, kernel
 from klastra.compute.points import Points, make_points, refresh, split_for
 from klastra.compute.rows import Rows
 from klastra.compute.simd import LANES_32
-from klastra.compute.tile import TILE_POINTS, pack, product_tile
+from klastra.compute.tile import TILE_POINTS, count_up, pack, product_tile
 
 _LEAST_COLUMNS = 64
-_MOST_AXES = 64
+MOST_AXES = 64
 _LEAST_VARIANCE = 0.6
 _SAMPLE = 1024
 
@@ -45,7 +45,7 @@ def is_worth_projecting(X: Rows, centres: int) -> bool:
 
 
 def _count_axes(X: np.ndarray) -> int:
-    return min(X.shape[1] // 4, _MOST_AXES) // TILE_POINTS * TILE_POINTS
+    return min(X.shape[1] // 4, MOST_AXES) // TILE_POINTS * TILE_POINTS
 
 
 def project(X: np.ndarray, origin: np.ndarray, scale: float) -> Projection | None:
@@ -84,8 +84,7 @@ def _project(start: int, stop: int, X: np.ndarray, projection: Projection) -> No
     lanes = simd.stack_array(LANES_32, np.float32)
     for base in range(start, stop, LANES_32):
         count = min(LANES_32, stop - base)
-        for lane in range(LANES_32):
-            offsets[lane] = min(lane, count - 1)
+        count_up(offsets, count)
         norms = pack(X, simd.row_numbers(base, offsets, 0, panel), origin, scale, panel)
         simd.store(lanes, 0, simd.sqrt(norms) * (2 * error))
         for lane in range(count):

@@ -14,6 +14,14 @@ from typing import NamedTuple
 import numpy as np
 
 from klastra.cluster.kmeans.data import Data
+from klastra.cluster.kmeans.screen import FOUND_ROWS, LOWER, bound_above, screen
+from klastra.cluster.kmeans.sketch import (
+    MOST_AXES,
+    Sketch,
+    make_sketch,
+    sketch_points,
+    true_lower_bound,
+)
 from klastra.compute import simd
 from klastra.compute.blocks import Blocks, block_pass, round_up
 from klastra.compute.compilation import helper, kernel
@@ -29,11 +37,12 @@ from klastra.compute.points import (
 )
 from klastra.compute.progress import report
 from klastra.compute.rows import Rows, copy_row, weight_of
-from klastra.compute.simd import LANES_64
-from klastra.compute.tile import TILE_POINTS
+from klastra.compute.simd import LANES_32, LANES_64
+from klastra.compute.tile import TILE_POINTS, count_up
 
 _STAGE = "k-means starting centres"
 _SHORT_PASSES = 300
+_LIST = CHUNK + LANES_64
 
 
 def draw_rows(data: Data, uniforms: np.ndarray) -> np.ndarray:
@@ -69,16 +78,20 @@ class _Search(NamedTuple):
     blocks: Blocks
     rows: np.ndarray
     points: Points
+    sketch: Sketch | None
     closest: np.ndarray
     sums: np.ndarray
 
     @classmethod
-    def from_row(cls, data: Data, uniform: np.ndarray, trials: int) -> "_Search":
+    def from_row(cls, data: Data, uniform: np.ndarray, trials: int, count: int) -> "_Search":
         X, rows = data.X, draw_rows(data, uniform).repeat(1 + trials)
         points = make_points(X, np.empty((len(rows), X.shape[1])), data.origin)
+        sketch = make_sketch(data.projection_for(count), points.order)
         closest = np.empty(round_up(data.size, CHUNK))
         sums = np.empty((len(rows), len(closest) // CHUNK))
-        return cls(X, data.weights, split_for(X, 2 * len(rows)), rows, points, closest, sums)
+        return cls(
+            X, data.weights, split_for(X, 2 * len(rows)), rows, points, sketch, closest, sums
+        )
 
 
 def plus_plus_rows(
@@ -86,7 +99,7 @@ def plus_plus_rows(
 ) -> np.ndarray:
     trials = trials or 2 + int(math.log(count))
     uniforms = random.random_sample(1 + (count - 1) * trials)
-    search, chosen = _Search.from_row(data, uniforms[:1], trials), np.empty(count, np.intp)
+    search, chosen = _Search.from_row(data, uniforms[:1], trials, count), np.empty(count, np.intp)
     is_short = search.blocks.size == data.size and count <= _SHORT_PASSES
     (_compiled_choose if is_short else _choose)(search, uniforms[1:], chosen)
     return chosen
@@ -105,7 +118,7 @@ _compiled_choose = kernel(_choose)
 
 
 def farthest_first_rows(data: Data, count: int, random: np.random.RandomState) -> np.ndarray:
-    search = _Search.from_row(data, random.random_sample(1), trials=0)
+    search = _Search.from_row(data, random.random_sample(1), 0, count)
     chosen = search.rows.repeat(count)
     for index in range(1, count):
         _load_points(search)
@@ -120,20 +133,26 @@ def _load_points(search: _Search) -> None:
     for point in range(search.rows.size):
         copy_row(search.X, search.rows[point], search.points.exact[point])
     refresh(search.X, search.points)
+    sketch_points(search.sketch, search.points.exact)
 
 
 @block_pass
 def _measure(start: int, stop: int, search: _Search, is_first: bool) -> None:
-    X, weights, _, _, points, closest, sums = search
+    X, weights, _, _, points, _, closest, sums = search
     panel = simd.heap_array(panel_height(X), LANES_64, closest)
     distances = simd.heap_array(points.order.size + TILE_POINTS, CHUNK, closest)
+    offsets = simd.stack_array(CHUNK, np.uint32)
     padded_weights = simd.stack_array(CHUNK, np.float64)
     for first in range(start, stop, CHUNK):
         count = min(CHUNK, stop - first)
-        fill_distances(X, first, count, points, panel, distances)
         if weights.size or first == start or count < CHUNK:
+            count_up(offsets, count)
             for at in range(CHUNK):
                 padded_weights[at] = weight_of(weights, first + at) if at < count else 0.0
+        if is_first or not _fill_near(
+            search.sketch, search, first, offsets, count, panel, distances
+        ):
+            fill_distances(X, first, offsets, count, points, panel, distances)
         for at in range(0, count, LANES_64):
             newest = simd.load(distances, (0, at))
             lowered = newest if is_first else simd.minimum(simd.load(closest, first + at), newest)
@@ -148,6 +167,50 @@ def _measure(start: int, stop: int, search: _Search, is_first: bool) -> None:
             sums[point, first // CHUNK] = simd.lane_sum(total)
     simd.release(panel)
     simd.release(distances)
+
+
+@helper
+def _fill_near(
+    sketch: Sketch | None,
+    search: _Search,
+    first: int,
+    offsets: np.ndarray,
+    count: int,
+    panel: np.ndarray,
+    distances: np.ndarray,
+) -> bool:
+    """With a sketch, do as `fill_distances`, but give infinity to rows that no point can lower."""
+    if sketch is None:
+        return False
+    near, listed = simd.stack_array(_LIST, np.uint32), 0
+    small_panel = simd.stack_array((MOST_AXES, LANES_32), np.float32)
+    found = simd.stack_array((FOUND_ROWS, LANES_32), np.float32)
+    for at in range(0, count, LANES_32):
+        screen(
+            sketch.of_rows.rows,
+            first,
+            offsets,
+            at,
+            sketch.points,
+            0,
+            search.rows.size,
+            small_panel,
+            found,
+        )
+        for offset in range(at, min(at + LANES_32, count)):
+            lower = true_lower_bound(sketch, first + offset, found[LOWER, offset - at])
+            near[listed] = offset
+            listed += not lower > bound_above(search.closest[first + offset], sketch.of_rows.scale)
+    simd.store(near, listed, simd.splat(np.uint32(0), LANES_64))
+    fill_distances(search.X, first, near, listed, search.points, panel, distances)
+    for at in range(
+        round_up(count, LANES_64) - 1, -1, -1
+    ):  # Spread out to their places, last first.
+        is_near = listed > 0 and near[listed - 1] == at
+        listed -= is_near
+        for point in range(search.rows.size):
+            distances[point, at] = distances[point, listed] if is_near else np.inf
+    return True
 
 
 @kernel
@@ -170,7 +233,7 @@ def _keep_best_and_draw(search: _Search, uniforms: np.ndarray) -> int:
 @helper
 def _locate(search: _Search, newest: int, target: float) -> int:
     """The first row at which the running sum of weighted squared distances reaches `target`."""
-    X, weights, _, _, points, closest, sums = search
+    X, weights, _, _, points, _, closest, sums = search
     chunk, running = 0, 0.0
     while chunk + 1 < sums.shape[1] and running + sums[newest, chunk] < target:
         running += sums[newest, chunk]
