@@ -153,11 +153,11 @@ def test_rows_far_beyond_the_others_are_predicted_exactly():
 @pytest.mark.parametrize("layout", [np.array, sparse.csr_array])
 def test_farthest_first_takes_the_farthest_row_each_time(layout):
     from klastra.cluster.kmeans.data import Data
-    from klastra.cluster.kmeans.starts import farthest_first_rows
+    from klastra.cluster.kmeans.starts import plan_farthest_first
     from klastra.compute.inputs import check_rows
 
     X = awkward("blobs", 3, 517, 7)
-    rows = farthest_first_rows(Data(check_rows(layout(X))), 12, np.random.RandomState(0))
+    rows = plan_farthest_first(Data(check_rows(layout(X))), 12, np.random.RandomState(0))()
     for count in range(1, 12):
         assert rows[count] == cdist(X, X[rows[:count]]).min(axis=1).argmax()
 

@@ -5,6 +5,7 @@ The edges depend on the size of the work alone, never on the number of threads, 
 same to the last bit on any number of them.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
@@ -17,9 +18,9 @@ ROW_MULTIPLE = 128
 """Blocks start on multiples of this, which is a whole number of vectors on any processor."""
 
 # Work is counted in multiply-adds, of which a core does some 20 in a nanosecond.
-_LEAST_WORK = 3e6  # Below this, waking a thread costs more than it saves.
+_LEAST_WORK = 6e6  # Below this, waking a thread costs more than it saves.
 MOST_WORK = 1e9  # Above this, Ctrl-C would have to wait.
-_BLOCKS = 16
+_BLOCKS = 32
 
 
 class Blocks(NamedTuple):
@@ -38,9 +39,11 @@ def split(
 ) -> Blocks:
     """Blocks for `rows` rows that each cost about `row_work` multiply-adds."""
     work = rows * row_work
-    if work < 2 * _LEAST_WORK or rows < 2 * least_rows:
+    if work < _LEAST_WORK or rows < 2 * least_rows:
         return Blocks(rows, rows)
-    count = min(max(min(work / _LEAST_WORK, _BLOCKS), work / MOST_WORK), rows / least_rows)
+    count = min(
+        max(min(2 * math.sqrt(work / _LEAST_WORK), _BLOCKS), work / MOST_WORK), rows / least_rows
+    )
     count = int(count) // 2 * 2  # An even count leaves no core idle on the commonest machines.
     return Blocks(rows, round_up(-(-rows // count), multiple))
 

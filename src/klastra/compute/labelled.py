@@ -25,7 +25,10 @@ class Sums(NamedTuple):
     blocks: Blocks
     anchors: np.ndarray
     partials: np.ndarray
-    """For each block and label: offsets from the anchor summed, the weight, the weight taken out."""
+    """For each block, turn and label: the offsets from the anchor, the weight, the weight taken out.
+
+    Small sums are kept in several copies that rows take in turn, so as not to wait for each other.
+    """
     summed: np.ndarray
     """The labels that the sums stand for. Empty if there is to be only one update."""
 
@@ -38,15 +41,27 @@ class Sums(NamedTuple):
         spare = (
             16 // width + 1 if blocks.size < blocks.rows else 0
         )  # No cache line for two threads.
-        partials = np.zeros((len(blocks.starts), len(points) + spare, width))
+        turns = 4 if points.size <= 64 else 1
+        partials = np.zeros((len(blocks.starts), turns, len(points) + spare, width))
         summed = np.empty(X.shape[0] if kept_up else 0, np.uint32)
         summed[:: blocks.size] = _UNSUMMED
         return cls(blocks, anchors_for(X, points), partials, summed)
 
     def totals(self) -> tuple[np.ndarray, np.ndarray]:
         """For each label, the sum of offsets from its anchor, and the weight."""
-        total = self.partials[:, : len(self.anchors)].sum(axis=0)
+        total = self.partials[:, :, : len(self.anchors)].sum(axis=(0, 1))
         return total[:, :-2], total[:, -2]
+
+
+@helper
+def total_into(sums: Sums, label: int, total: np.ndarray) -> None:
+    """Combine one label's offsets and weight."""
+    for column in range(total.size):
+        total[column] = 0.0
+    for block in range(sums.partials.shape[0]):
+        for turn in range(sums.partials.shape[1]):
+            for column in range(total.size):
+                total[column] += sums.partials[block, turn, label, column]
 
 
 @block_pass
@@ -60,22 +75,29 @@ def update_sums(
         changed = _move_changed(X, start, stop, weights, labels, summed, anchors, sums)
         if not _is_worn(sums):
             return changed
-        for label in range(sums.shape[0]):
-            for column in range(sums.shape[1]):
-                sums[label, column] = 0.0
+        for turn in range(sums.shape[0]):
+            for label in range(sums.shape[1]):
+                for column in range(sums.shape[2]):
+                    sums[turn, label, column] = 0.0
     for row in range(start, stop):
-        add_weighted(X, row, weight_of(weights, row), anchors, sums, simd.read(labels, row))
+        _add(X, row, weight_of(weights, row), anchors, sums, simd.read(labels, row))
     for row in range(np.uint64(start), np.uint64(min(stop, summed.size))):
         summed[row] = labels[row]
     return changed
 
 
 @helper
-def add_weighted(
+def _add(
     X: Rows, row: int, weight: float, anchors: np.ndarray, sums: np.ndarray, label: int
 ) -> None:
-    add_row(X, row, weight, anchors, sums, label)
-    sums[label, np.uint64(X.shape[1])] += weight
+    total = sums[_turn(row, sums), label]
+    add_row(X, row, weight, anchors[label], total)
+    total[np.uint64(X.shape[1])] += weight
+
+
+@helper
+def _turn(row: int, sums: np.ndarray) -> int:
+    return np.uint64(row & (len(sums) - 1))
 
 
 @helper
@@ -103,9 +125,9 @@ def _move_changed(
                 weight_of(weights, row),
             )
             if old != new:
-                add_weighted(X, row, -weight, anchors, sums, old)
-                add_weighted(X, row, weight, anchors, sums, new)
-                sums[old, -1] += weight
+                _add(X, row, -weight, anchors, sums, old)
+                _add(X, row, weight, anchors, sums, new)
+                sums[_turn(row, sums), old, -1] += weight
                 summed[row] = new
                 changed += 1
     return changed
@@ -114,8 +136,9 @@ def _move_changed(
 @helper
 def _is_worn(sums: np.ndarray) -> bool:
     worn = False
-    for label in range(sums.shape[0]):
-        worn |= sums[label, -1] > sums[label, -2] * _TURNOVER
+    for turn in range(sums.shape[0]):
+        for label in range(sums.shape[1]):
+            worn |= sums[turn, label, -1] > sums[turn, label, -2] * _TURNOVER
     return worn
 
 

@@ -11,8 +11,9 @@ from klastra.compute.compilation import helper
 from klastra.compute.inputs import require_computable, require_finite
 from klastra.compute.points import accurate_origin, distance_matrix
 from klastra.compute.progress import report
-from klastra.compute.rows import Rows, as_matrix, take_points, values_of
+from klastra.compute.rows import Rows, SparseRows, as_matrix, take_points, values_of
 from klastra.compute.simd import LANES_64
+from klastra.compute.sparse_pairs import Index
 from klastra.compute.tile import (
     TILE_POINTS,
     Tile,
@@ -116,15 +117,12 @@ def distance_chunks(
     """The full distance matrix for any metric of scikit-learn, a few of its rows at a time."""
     count = X.shape[0]
     require_finite_values(X, metric)
-    step = max(16, _CHUNK_MEBIBYTES * 2**17 // max(X.shape))
-    starts = range(0, count, step)
+    starts = range(0, count, max(16, _CHUNK_MEBIBYTES * 2**17 // count))
+    squared = metric == "sqeuclidean" and not options
     if metric == "precomputed":
         chunks = _precomputed_chunks(as_matrix(X), starts)
-    elif (squared := metric == "sqeuclidean" and not options) or (
-        tuned_metric(metric, options) == EUCLIDEAN
-    ):
-        some = (take_points(X, np.arange(start, min(start + step, count))) for start in starts)
-        chunks = (distance_matrix(X, rows, squared, np.float64).T for rows in some)
+    elif squared or tuned_metric(metric, options) == EUCLIDEAN:
+        chunks = _euclidean_chunks(X, starts, squared)
     else:
         matrix = as_matrix(X)
         chunks = pairwise_distances_chunked(
@@ -137,6 +135,16 @@ def distance_chunks(
         report("distances", done, count)
 
 
+def _euclidean_chunks(X: Rows, starts: range, squared: bool) -> Iterator[np.ndarray]:
+    index = Index.of(X) if isinstance(X, SparseRows) else None
+    for start in starts:
+        stop = min(start + starts.step, starts.stop)
+        if index:
+            yield index.distances(start, stop, squared)
+        else:
+            yield distance_matrix(X, take_points(X, np.arange(start, stop)), squared, np.float64).T
+
+
 def _precomputed_chunks(matrix: Any, starts: range) -> Iterator[np.ndarray]:
     if np.abs(matrix.diagonal()).max() > 100 * np.finfo(matrix.dtype).eps:
         raise ValueError(
@@ -145,6 +153,6 @@ def _precomputed_chunks(matrix: Any, starts: range) -> Iterator[np.ndarray]:
         )
     for start in starts:
         chunk = matrix[start : start + starts.step]
-        if chunk.min() < 0:
-            raise ValueError(f"Precomputed distances must not be negative. Got {chunk.min()}.")
+        if (lowest := chunk.min()) < 0:
+            raise ValueError(f"Precomputed distances must not be negative. Got {lowest}.")
         yield chunk if isinstance(chunk, np.ndarray) else chunk.toarray()

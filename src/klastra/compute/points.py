@@ -8,17 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from klastra.compute import simd
+from klastra.compute import simd, strips
 from klastra.compute.blocks import ROW_MULTIPLE, Blocks, block_pass, round_up, split
 from klastra.compute.compilation import helper, kernel
 from klastra.compute.rows import Rows, SparseRows, by_layout, row_size
 from klastra.compute.simd import LANES_64
-from klastra.compute.tile import CANCELLATION, NARROW, TILE_POINTS, count_up, pack, squared_tile
+from klastra.compute.strips import STRIP
+from klastra.compute.tile import NARROW, TILE_POINTS, count_up, pack, squared_tile
 
 CHUNK = ROW_MULTIPLE
 """Rows that `fill_distances` takes at a time."""
-
-_SPARSE_LANES = 8
 
 
 class Points(NamedTuple):
@@ -27,9 +26,9 @@ class Points(NamedTuple):
     order: np.ndarray
     """The point that each place of the table holds."""
     table: np.ndarray
-    """For dense rows `(exact[order] - origin) * scale`; for sparse rows, strips of `exact.T`."""
+    """`(exact[order] - origin) * scale`. For sparse rows, this and `norms` are as `strips` says."""
     norms: np.ndarray
-    """For dense rows the table's squared lengths; for sparse rows, the points' in two parts."""
+    """The table's squared lengths."""
     origin: np.ndarray
     scale: float
 
@@ -65,8 +64,7 @@ def make_points(
         table = np.zeros((round_up(count, TILE_POINTS), columns), dtype)
         norms = np.zeros(len(table), dtype)
     else:
-        table = np.zeros((-(-count // _SPARSE_LANES), columns, _SPARSE_LANES))
-        norms = np.zeros((2, len(table) * _SPARSE_LANES))
+        table, norms = strips.room(count, columns)
     order = np.arange(count, dtype=np.uint32) if order is None else order
     return Points(exact, order, table, norms, origin, scale)
 
@@ -89,17 +87,7 @@ def _refresh_dense(X: np.ndarray, points: Points) -> None:
 
 
 def _refresh_sparse(X: SparseRows, points: Points) -> None:
-    for strip in range(points.table.shape[0]):
-        first = strip * _SPARSE_LANES
-        for column in range(X.shape[1]):
-            for lane in range(min(_SPARSE_LANES, points.order.size - first)):
-                points.table[strip, column, lane] = simd.read(points.exact, (first + lane, column))
-        high = low = simd.splat(0.0, _SPARSE_LANES)
-        for column in range(X.shape[1]):
-            values = simd.load(points.table, (strip, column, 0), _SPARSE_LANES)
-            high, low = _add_exactly(high, low, values * values)
-        simd.store(points.norms, (0, first), high)
-        simd.store(points.norms, (1, first), low)
+    strips.fill(points.exact, points.table, points.norms)
 
 
 _refresh = by_layout(_refresh_dense, _refresh_sparse)
@@ -108,14 +96,6 @@ _refresh = by_layout(_refresh_dense, _refresh_sparse)
 @kernel
 def refresh(X: Rows, points: Points) -> None:
     _refresh(X, points)
-
-
-@helper
-def _add_exactly(high: Any, low: Any, term: Any) -> tuple[Any, Any]:
-    """Knuth's two-sum: `low` collects what rounding drops from `high`."""
-    total = high + term
-    kept = total - high
-    return total, low + ((high - (total - kept)) + (term - kept))
 
 
 @helper
@@ -152,38 +132,11 @@ def _distance_dense(X: np.ndarray, row: int, points: Points, point: int) -> floa
 
 
 def _distance_sparse(X: SparseRows, row: int, points: Points, point: int) -> float:
-    # The columns that the row lacks add the point's squared length less its share in the others.
-    inside, high, low = 0.0, points.norms[0, point], points.norms[1, point]
-    for at in range(X.indptr[row], X.indptr[row + 1]):
-        value = simd.read(points.exact, (point, simd.read(X.indices, at)))
-        gap = simd.read(X.data, at) - value
-        inside += gap * gap
-        high, low = _add_exactly(high, low, -(value * value))
-    outside = high + low
-    return inside + (0.0 if outside < points.norms[0, point] * 2.0**-96 else outside)
+    return strips.distance(X, row, points.table, points.norms, point)
 
 
 row_distance = by_layout(_distance_dense, _distance_sparse)
 """The squared distance between `X[row]` and a point, by plain differences in float64."""
-
-
-@helper
-def sparse_distances(X: SparseRows, row: int, points: Points, strip: int, out: np.ndarray) -> int:
-    """Squared distances to one strip of points, good to some ten digits. Return how many."""
-    first, norm = strip * _SPARSE_LANES, 0.0
-    products = simd.splat(0.0, _SPARSE_LANES)
-    for at in range(X.indptr[row], X.indptr[row + 1]):
-        value = np.float64(simd.read(X.data, at))
-        lanes = simd.load(points.table, (strip, simd.read(X.indices, at), 0), _SPARSE_LANES)
-        products = simd.multiply_add(lanes, value, products)
-        norm += value * value
-    norms = simd.load(points.norms, (0, first), _SPARSE_LANES) + norm
-    simd.store(out, 0, simd.multiply_add(products, -2.0, norms))
-    count = min(_SPARSE_LANES, points.order.size - first)
-    for lane in range(count):
-        if out[lane] < norm * CANCELLATION:
-            out[lane] = row_distance(X, row, points, first + lane)
-    return count
 
 
 def _fill_dense(
@@ -214,12 +167,12 @@ def _fill_sparse(
     panel: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    found = simd.stack_array(_SPARSE_LANES, np.float64)
+    found = simd.stack_array(STRIP, np.float64)
     for strip in range(points.table.shape[0]):
         for at in range(round_up(count, LANES_64)):
-            row = start + offsets[at]
-            for lane in range(sparse_distances(X, row, points, strip, found)):
-                out[strip * _SPARSE_LANES + lane, at] = found[lane]
+            strips.distances(X, start + offsets[at], points.table, points.norms, strip, found)
+            for lane in range(min(STRIP, points.order.size - strip * STRIP)):
+                out[strip * STRIP + lane, at] = found[lane]
 
 
 fill_distances = by_layout(_fill_dense, _fill_sparse)

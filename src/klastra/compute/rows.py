@@ -11,7 +11,8 @@ from numba import types
 from scipy import sparse
 
 from klastra.compute import simd
-from klastra.compute.compilation import Compiled, compile_as, helper
+from klastra.compute.blocks import map_blocks, split
+from klastra.compute.compilation import Compiled, compile_as, helper, kernel
 
 
 class SparseRows(NamedTuple):
@@ -67,7 +68,36 @@ def row_size(X: Rows) -> float:
 
 
 def take(X: Rows, chosen: np.ndarray) -> Rows:
-    return as_rows(X.take(chosen, axis=0) if isinstance(X, np.ndarray) else as_matrix(X)[chosen])
+    if isinstance(X, SparseRows):
+        return _take_sparse(X, chosen)
+    taken = np.empty((len(chosen), X.shape[1]), X.dtype)
+
+    def take_block(start: int, stop: int) -> None:
+        X.take(chosen[start:stop], axis=0, out=taken[start:stop], mode="clip")  # Unbuffered.
+
+    map_blocks(take_block, split(len(chosen), 500 + 10 * X.shape[1]))
+    return read_only(taken)
+
+
+def _take_sparse(X: SparseRows, chosen: np.ndarray) -> SparseRows:
+    # SciPy's checks would take longer than the mini-batch step that these rows are for.
+    starts, indptr = X.indptr[chosen], np.zeros(len(chosen) + 1, np.int64)
+    np.cumsum(X.indptr[chosen + 1] - starts, out=indptr[1:])
+    data, indices = np.empty(indptr[-1], X.data.dtype), np.empty(indptr[-1], np.uint32)
+    _copy_entries(X, starts, indptr, data, indices)
+    return SparseRows(
+        read_only(data), read_only(indices), read_only(indptr), (len(chosen), X.shape[1])
+    )
+
+
+@kernel
+def _copy_entries(
+    X: SparseRows, starts: np.ndarray, indptr: np.ndarray, data: np.ndarray, indices: np.ndarray
+) -> None:
+    for row in range(starts.size):
+        for at in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            source = np.int64(at) - indptr[row] + starts[row]
+            data[at], indices[at] = simd.read(X.data, source), simd.read(X.indices, source)
 
 
 def take_points(X: Rows, chosen: np.ndarray) -> np.ndarray:
@@ -93,32 +123,31 @@ def weight_of(weights: np.ndarray, row: int) -> float:
 
 
 def _add_dense(
-    X: np.ndarray, row: int, weight: float, anchors: np.ndarray, sums: np.ndarray, target: int
+    X: np.ndarray, row: int, weight: float, anchor: np.ndarray, total: np.ndarray
 ) -> None:
-    columns = X.shape[1]
-    for column in range(0, columns - 3, 4):
-        at = (target, column)
-        four = simd.convert(simd.load(X, (row, column), 4), sums) - simd.load(anchors, at, 4)
-        simd.store(sums, at, simd.multiply_add(four, weight, simd.load(sums, at, 4)))
+    values, columns = X[np.uint64(row)], X.shape[1]
+    for at in range(0, columns - 3, 4):
+        four = simd.convert(simd.load(values, at, 4), total) - simd.load(anchor, at, 4)
+        simd.store(total, at, simd.multiply_add(four, weight, simd.load(total, at, 4)))
     if columns & 2:
-        at = (target, columns & -4)
-        two = simd.convert(simd.load(X, (row, columns & -4), 2), sums) - simd.load(anchors, at, 2)
-        simd.store(sums, at, simd.multiply_add(two, weight, simd.load(sums, at, 2)))
+        at = columns & -4
+        two = simd.convert(simd.load(values, at, 2), total) - simd.load(anchor, at, 2)
+        simd.store(total, at, simd.multiply_add(two, weight, simd.load(total, at, 2)))
     if columns & 1:
-        at = (target, columns - 1)
-        one = simd.convert(simd.load(X, (row, columns - 1), 1), sums) - simd.load(anchors, at, 1)
-        simd.store(sums, at, simd.multiply_add(one, weight, simd.load(sums, at, 1)))
+        at = columns - 1
+        one = simd.convert(simd.load(values, at, 1), total) - simd.load(anchor, at, 1)
+        simd.store(total, at, simd.multiply_add(one, weight, simd.load(total, at, 1)))
 
 
 def _add_sparse(
-    X: SparseRows, row: int, weight: float, anchors: np.ndarray, sums: np.ndarray, target: int
+    X: SparseRows, row: int, weight: float, anchor: np.ndarray, total: np.ndarray
 ) -> None:
     for at in range(X.indptr[row], X.indptr[row + 1]):
-        sums[target, simd.read(X.indices, at)] += simd.read(X.data, at) * weight
+        total[simd.read(X.indices, at)] += simd.read(X.data, at) * weight
 
 
 add_row = by_layout(_add_dense, _add_sparse)
-"""Add `weight * (X[row] - anchors[target])` to `sums[target]`. See `anchors_for`."""
+"""Add `weight * (X[row] - anchor)` to the start of `total`. See `anchors_for`."""
 
 
 def anchors_for(X: Rows, near: np.ndarray) -> np.ndarray:
@@ -143,3 +172,12 @@ def _copy_sparse(X: SparseRows, row: int, point: np.ndarray) -> None:
 
 
 copy_row = by_layout(_copy_dense, _copy_sparse)
+
+
+def _prefetch_dense(X: np.ndarray, row: int) -> None:
+    simd.prefetch(X, (row, 0))
+    simd.prefetch(X, (row, X.shape[1] - 1))
+
+
+prefetch_row = by_layout(_prefetch_dense, lambda X, row: None)
+"""Ask for a row that will soon be read out of order."""

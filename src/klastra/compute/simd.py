@@ -130,6 +130,14 @@ absolute = _lanewise(lambda builder, vector: _call(builder, "fabs", vector))
 sqrt = _lanewise(lambda builder, vector: _call(builder, "sqrt", vector))
 
 
+@_lanewise
+def rough_inverse_sqrt(builder: Any, vector: Any) -> Any:
+    """1 / sqrt of float64 lanes to within 3.5%, by halving and negating the exponent's bits."""
+    integers = ir.VectorType(ir.IntType(64), vector.type.count)
+    halved = builder.lshr(builder.bitcast(vector, integers), integers(1))
+    return builder.bitcast(builder.sub(integers(0x5FE6EB50C7B537A9), halved), vector.type)
+
+
 @intrinsic
 def splat(typing: Any, value: Any, lanes: Any) -> Any:
     """`value` in each of a constant number of lanes."""
@@ -348,6 +356,44 @@ def load_columns(typing: Any, matrix: Any, rows: Any, column: Any, count: Any) -
         return context.make_tuple(builder, result, columns)
 
     return result(matrix, rows, column, count), emit
+
+
+@intrinsic(prefer_literal=True)
+def load_run(typing: Any, matrix: Any, rows: Any, width: Any) -> Any:
+    """As `load_columns` for all of a constant number of columns, if the rows are consecutive."""
+    count = width.literal_value
+    result = types.UniTuple(_VectorType(matrix.dtype, rows.count), count)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        row = builder.extract_value(values[1], 0)
+        first = _address(context, builder, matrix, values[0], [row, row.type(0)], count)
+        whole = context.get_value_type(_VectorType(matrix.dtype, rows.count * count))
+        run = builder.load(builder.bitcast(first, whole.as_pointer()), align=1)
+        columns = [
+            _shuffle(builder, run, run, range(at, whole.count, count)) for at in range(count)
+        ]
+        return context.make_tuple(builder, result, columns)
+
+    return result(matrix, rows, width), emit
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Start to bring `array[index]` into the cache."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        at = _index(context, builder, index, values[1])
+        pointer = builder.bitcast(
+            _address(context, builder, array, values[0], at, 1), cgutils.voidptr_t
+        )
+        function = _c_function(
+            builder, "llvm.prefetch.p0", ir.VoidType(), pointer.type, *[_INDEX] * 3
+        )
+        builder.call(
+            function, [pointer, _INDEX(0), _INDEX(3), _INDEX(1)]
+        )  # To read, to keep, data.
+
+    return types.void(array, index), emit
 
 
 def _make_array(context: Any, builder: Any, array: Any, data: Any, shape: list[Any]) -> Any:

@@ -1,13 +1,14 @@
 """The thread pool.
 
 The calling thread works too, and takes tasks from the same queue as its helpers. It therefore sees
-Ctrl-C after every task, never waits for a helper that is busy elsewhere, and may itself be a helper.
+Ctrl-C after every task, and never waits for a helper that is busy elsewhere.
 """
 
 import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
@@ -16,10 +17,13 @@ from typing import Any, TypeVar
 
 import joblib
 
+from klastra.compute.progress import report
+
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _limit: ContextVar[int | None] = ContextVar("n_jobs", default=None)
+_failures: ContextVar[list[BaseException] | None] = ContextVar("failures", default=None)
 
 
 @contextmanager
@@ -41,28 +45,69 @@ def thread_count() -> int:
 
 
 def map_threads(function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
-    """The result of `function` for each task, in the tasks' order."""
+    """The result of `function` for each task, in the tasks' order.
+
+    A task may call this again. It then works alone, and stops if a fellow task has failed.
+    """
+    if (failures := _failures.get()) is not None:
+        return [function(_unless_failed(failures, task)) for task in tasks]
     if len(tasks) == 1:
         return [function(tasks[0])]
     results: list[Any] = [None] * len(tasks)
     waiting = deque(enumerate(tasks))
-    failures: list[BaseException] = []
+    failures = []
 
     def work() -> None:
+        token = _failures.set(failures)
         try:
             for index, task in _drain(waiting):
                 results[index] = function(task)
         except BaseException as failure:
             waiting.clear()
             failures.append(failure)
+        finally:
+            _failures.reset(token)
 
     busy = _pool().enlist(work, min(thread_count(), len(tasks)) - 1)
     work()
-    for lock in busy:
-        lock.acquire()  # Waits for a helper at work, and turns away one that has not begun.
+    try:
+        for lock in busy:
+            lock.acquire()  # Waits for a helper at work, and turns away one that has not begun.
+    except KeyboardInterrupt as interrupt:
+        failures.insert(0, interrupt)
     if failures:
         raise failures[0]
     return results
+
+
+def reduce_threads(
+    function: Callable[[Task], Result],
+    combine: Callable[[Result, Result], Result],
+    tasks: Sequence[Task],
+    stage: str,
+) -> Result:
+    """Combine the tasks' results in the tasks' order, each as soon as its turn has come."""
+    finished: dict[int, Result] = {}
+    turn, lock = 0, threading.Lock()
+
+    def run(index: int) -> None:
+        nonlocal turn
+        result = function(tasks[index])
+        with lock:
+            finished[index] = result
+            while turn in finished and turn + 1 in finished:
+                finished[turn + 1] = combine(finished.pop(turn), finished[turn + 1])
+                turn += 1
+        report(stage, turn + 1, len(tasks))
+
+    map_threads(run, range(len(tasks)))
+    return finished[turn]
+
+
+def _unless_failed(failures: list[BaseException], task: Task) -> Task:
+    if failures:
+        raise CancelledError
+    return task
 
 
 def _drain(waiting: deque[Task]) -> Iterator[Task]:

@@ -49,7 +49,10 @@ def pack(
         d = _put(d, column + 3, origin, scale, panel)
         norms += simd.multiply_add(a, a, b * b) + simd.multiply_add(c, c, d * d)
     if columns & 2:
-        a, b = simd.load_columns(X, rows, columns & -4, 2)
+        if columns == 2 and is_run(rows):
+            a, b = simd.load_run(X, rows, 2)
+        else:
+            a, b = simd.load_columns(X, rows, columns & -4, 2)
         a = _put(a, columns & -4, origin, scale, panel)
         b = _put(b, (columns & -4) + 1, origin, scale, panel)
         norms += simd.multiply_add(a, a, b * b)
@@ -57,6 +60,12 @@ def pack(
         a = _put(simd.load_columns(X, rows, columns - 1, 1)[0], columns - 1, origin, scale, panel)
         norms = simd.multiply_add(a, a, norms)
     return norms
+
+
+@helper
+def is_run(rows: tuple[int, ...]) -> bool:
+    """Whether rising row numbers, padded with repeats of the last, are consecutive."""
+    return rows[-2] - rows[0] == len(rows) - 2 and rows[-1] - rows[-2] == 1
 
 
 @helper
@@ -154,3 +163,24 @@ def squared_tile(
                 simd.select(tile[3] < limit, d, tile[3]),
             )
     return tile
+
+
+@helper
+def tile_roots(tile: Tile, columns: int) -> Tile:
+    """The square roots of a float64 tile."""
+    a, b, c, d = tile
+    if columns <= 2 * NARROW:  # The root unit would hold up the rest, so the idle multipliers help.
+        return simd.sqrt(a), _root_by_products(b), simd.sqrt(c), _root_by_products(d)
+    return simd.sqrt(a), simd.sqrt(b), simd.sqrt(c), simd.sqrt(d)
+
+
+@helper
+def _root_by_products(square: Vector) -> Vector:
+    """Two corrections by the series of (1 + e)^-1/2 leave an error of a few roundings."""
+    inverse = simd.rough_inverse_sqrt(square)
+    error = simd.multiply_add(square * inverse, inverse, -1.0)
+    inverse = simd.multiply_add(inverse * error, simd.multiply_add(error, 3 / 8, -1 / 2), inverse)
+    root = square * inverse
+    error = simd.multiply_add(root, inverse, -1.0)
+    series = simd.multiply_add(simd.multiply_add(error, -5 / 16, 3 / 8), error, -1 / 2)
+    return simd.multiply_add(root * error, series, root)

@@ -5,14 +5,16 @@ cluster. A row alone in its cluster scores 0. Time is quadratic in the rows, exc
 and squared Euclidean distances, whose means follow from centroids; memory is linear.
 """
 
+import math
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
+from klastra.compute import simd
+from klastra.compute.blocks import block_pass, split
 from klastra.compute.pairs import distance_chunks, suits_tiles, tuned_metric
 from klastra.compute.points import distance_matrix
-from klastra.compute.rows import Rows, take, values_of
+from klastra.compute.rows import Rows, read_only, take, values_of
 from klastra.compute.sphere import unit_rows
 from klastra.compute.threads import thread_limit
 from klastra.metrics.centroid_scores import Centroids
@@ -90,14 +92,39 @@ def silhouettes(X: Rows, partition: Partition, metric: Any, options: dict[str, A
 def _from_chunks(
     X: Rows, partition: Partition, metric: Any, options: dict[str, Any]
 ) -> tuple[np.ndarray, np.ndarray]:
-    labels, sizes, _ = partition
-    shares = sparse.csc_array((1 / sizes[labels], labels, np.arange(len(labels) + 1)))
-    found = [
-        _own_and_nearest((shares @ chunk.T).T, labels[rows], sizes)
-        for rows, chunk in distance_chunks(X, metric, options)
-    ]
-    own, nearest = np.hstack(found)
+    order, stops = partition.order().astype(np.uint32), np.cumsum(partition.sizes)
+    own, nearest = np.empty(len(order)), np.empty(len(order))
+    for rows, chunk in distance_chunks(X, metric, options):
+        blocks = split(len(chunk), 20 * len(order), multiple=1)
+        chunk = read_only(np.ascontiguousarray(chunk, np.result_type(chunk, np.float32)))
+        _reduce(blocks, chunk, order, stops, partition.labels[rows], own[rows], nearest[rows])
     return own, nearest
+
+
+@block_pass
+def _reduce(
+    start: int,
+    stop: int,
+    distances: np.ndarray,
+    order: np.ndarray,
+    stops: np.ndarray,
+    labels: np.ndarray,
+    own: np.ndarray,
+    nearest: np.ndarray,
+) -> None:
+    for row in range(start, stop):
+        line, first, nearest[row] = distances[row], 0, np.inf
+        for cluster in range(stops.size):
+            size, even, odd = stops[cluster] - first, 0.0, 0.0
+            for at in range(first, first + size - 1, 2):
+                even += line[simd.read(order, at)]
+                odd += line[simd.read(order, at + 1)]
+            total = even + odd + (line[order[first + size - 1]] if size % 2 else 0.0)
+            if cluster == labels[row]:
+                own[row] = total
+            elif total / size < nearest[row] or math.isnan(total):
+                nearest[row] = total / size
+            first += size
 
 
 def _from_centroids(

@@ -26,7 +26,7 @@ from klastra.compute.pairs import (
 from klastra.compute.progress import report
 from klastra.compute.rows import Rows
 from klastra.compute.simd import LANES_64
-from klastra.compute.tile import TILE_POINTS
+from klastra.compute.tile import TILE_POINTS, tile_roots
 from klastra.metrics.partition import Partition
 
 _SMALL_CLUSTER = 32
@@ -140,7 +140,7 @@ def _meet(
     for at in range(0, size, LANES_64):
         a, b, c, d = strip_tile(table, panels, norms, at, first)
         if table.metric == EUCLIDEAN:
-            a, b, c, d = simd.sqrt(a), simd.sqrt(b), simd.sqrt(c), simd.sqrt(d)
+            a, b, c, d = tile_roots((a, b, c, d), table.rows.shape[1])
         total = a + b + c + d
         if count < TILE_POINTS:
             total = a + b * (count > 1) + c * (count > 2)

@@ -1,7 +1,7 @@
 """The curve of k-means' sum of squares W over k, and its elbow.
 
-Each k starts from the previous solution with its worst cluster split, and is then refined, so the
-curve never rises. Without groups, W falls as a power of k: a straight line on log-log axes. An elbow
+Each k starts, among others, from the previous solution with its worst cluster split, and is then
+refined, so the curve never rises. Without groups, W falls as a power of k: a straight line on log-log axes. An elbow
 is therefore judged by the slope on those axes, in two ways.
 
 - Sharp: the slope into k is several times that of the steps just after it. Only neighbours are
@@ -10,8 +10,9 @@ is therefore judged by the slope on those axes, in two ways.
   al. 2011), provided that the curve is clearly steeper before it than after.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,10 +20,12 @@ from sklearn.utils import check_random_state
 
 from klastra.cluster.kmeans.data import Data
 from klastra.cluster.kmeans.estimator_base import require_enough_rows
-from klastra.cluster.kmeans.lloyd import Clustering, fill_empty, lloyd
+from klastra.cluster.kmeans.lloyd import Clustering, fill_empty
 from klastra.cluster.kmeans.refine import refine, split_worst
-from klastra.cluster.kmeans.starts import plus_plus_rows
+from klastra.cluster.kmeans.restarts import best_run
+from klastra.cluster.kmeans.starts import Plan, plan_plus_plus
 from klastra.compute.inputs import check_rows, check_weights, require
+from klastra.compute.points import row_work
 from klastra.compute.progress import report
 from klastra.compute.rows import take_points
 
@@ -31,6 +34,8 @@ _GENTLE = 1.25
 _STEPS_AFTER = 2
 _MAX_STEPS = 300
 _TOLERANCE = 1e-4
+_RESTART_WORK = 2e7
+_MOST_RESTARTS = 100
 
 
 @dataclass(frozen=True)
@@ -76,27 +81,38 @@ def elbow(
 def _solve(
     data: Data, k_values: list[int], random: np.random.RandomState
 ) -> tuple[list[np.ndarray], np.ndarray]:
-    variance = data.variance()
+    variance = data.tolerance(1)
     centres: list[np.ndarray] = []
     wcss: list[float] = []
     best: Clustering | None = None
     for k in k_values:
         report("elbow", len(wcss), len(k_values))
-        if best is None or k > 2 * len(best.centres):
-            start = take_points(data.X, plus_plus_rows(data, k, random))
-        else:
-            start = split_worst(data, best, k - len(best.centres), random)
         # Far-apart groups inflate the variance of the data, and with it what counts as still.
         tolerance = _TOLERANCE * min(variance, best.inertia / data.total_weight if best else np.inf)
-        found = refine(
-            data, lloyd(data, start, _MAX_STEPS, tolerance), _MAX_STEPS, tolerance, random
-        )
+        found = best_run(data, k, _plan_starts(data, k, best, random), _MAX_STEPS, tolerance)
+        found = refine(data, found, _MAX_STEPS, tolerance, random)
         if best is not None and found.inertia > best.inertia:
-            found = best._replace(centres=np.resize(best.centres, start.shape))
+            found = best._replace(centres=np.resize(best.centres, found.centres.shape))
         best = fill_empty(data, found)
         centres.append(best.centres.astype(data.dtype))
         wcss.append(best.inertia)
     return centres, np.array(wcss)
+
+
+def _plan_starts(
+    data: Data, k: int, previous: Clustering | None, random: np.random.RandomState
+) -> list[Callable[[], np.ndarray]]:
+    """A split of the previous solution, and as many new starts as cost next to nothing."""
+    starts = []
+    if previous is not None and k <= 2 * len(previous.centres):
+        starts.append(split_worst(data, previous, k - len(previous.centres), random).copy)
+    affordable = min(int(_RESTART_WORK / (data.size * k * row_work(data.X, k))), _MOST_RESTARTS)
+    plans = [plan_plus_plus(data, k, random) for _ in range(max(affordable, 1 - len(starts)))]
+    return [*starts, *(partial(_centres_at, data, plan) for plan in plans)]
+
+
+def _centres_at(data: Data, plan: Plan) -> np.ndarray:
+    return take_points(data.X, plan())
 
 
 def find_elbow(k_values: Any, wcss: Any) -> int | None:

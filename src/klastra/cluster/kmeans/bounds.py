@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from klastra.cluster.kmeans.groups import Groups
+from klastra.cluster.kmeans.groups import Groups, are_few
 from klastra.cluster.kmeans.screen import DOWN, FAR, UP
 from klastra.compute import simd
 from klastra.compute.blocks import round_up
@@ -48,8 +48,13 @@ def forget(base: int, rows: int, bounds: Bounds, own: np.ndarray) -> None:
 
 @helper
 def loosen(base: int, rows: int, groups: Groups, bounds: Bounds) -> None:
-    for row in range(np.uint64(base), np.uint64(base + rows)):
-        bounds.upper[row] = (bounds.upper[row] + groups.drift[bounds.labels[row]]) * UP
+    if are_few(groups):
+        drift = groups.largest_drift[0]
+        for row in range(base, base + rows, LANES_32):
+            simd.store(bounds.upper, row, (simd.load(bounds.upper, row) + drift) * UP)
+    else:
+        for at in range(np.uint64(base), np.uint64(base + rows)):
+            bounds.upper[at] = (bounds.upper[at] + groups.drift[bounds.labels[at]]) * UP
     for group in range(bounds.lower.shape[0]):
         drift = groups.largest_drift[group]
         for row in range(base, base + rows, LANES_32):

@@ -11,7 +11,15 @@ from klastra.cluster.kmeans.sketch import Projection, is_worth_projecting, proje
 from klastra.compute.inputs import require_computable
 from klastra.compute.labelled import NOWHERE, Sums, sum_of_squares, update_sums
 from klastra.compute.points import accurate_origin, make_points, refresh, split_for
-from klastra.compute.rows import UNWEIGHTED, Rows, SparseRows, read_only, take, values_of
+from klastra.compute.rows import (
+    UNWEIGHTED,
+    Rows,
+    SparseRows,
+    read_only,
+    take,
+    take_points,
+    values_of,
+)
 
 
 class Data:
@@ -78,16 +86,26 @@ class Data:
         cumulative = np.cumsum(self.weights)
         return cumulative / cumulative[-1]
 
-    def variance(self) -> float:
-        """The columns' mean variance, unweighted. Raises if the rows cannot be computed with."""
+    def check(self) -> None:
+        """Raise if the rows cannot be computed with."""
+        self._squares_about(take_points(self.X, np.zeros(1, np.intp)))
+
+    def tolerance(self, share: float) -> float:
+        """A share of the columns' mean variance, unweighted. Does what `check` does as well."""
+        if not share:
+            self.check()
+            return 0.0
         labels = np.zeros(self.size, np.uint32)
         sums = Sums.near(self.X, self.frame.origin[None].astype(np.float64))
         update_sums(sums.blocks, self.X, UNWEIGHTED, labels, sums)
         with np.errstate(all="ignore"):
             mean = sums.anchors + sums.totals()[0] / self.size
-        squares = self._measure(mean, labels, NOWHERE)
+        return float(share) * self._squares_about(mean) / (self.size * self.X.shape[1])
+
+    def _squares_about(self, point: np.ndarray) -> float:
+        squares = self._measure(point, np.zeros(self.size, np.uint32), NOWHERE)
         require_computable(self.X, squares)
-        return squares / (self.size * self.X.shape[1])
+        return squares
 
     def label(self, centres: np.ndarray) -> tuple[np.ndarray, float]:
         """Each row's nearest centre, and the weighted sum of squared distances."""

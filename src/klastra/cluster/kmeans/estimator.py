@@ -7,12 +7,10 @@ from sklearn.utils import check_random_state
 
 from klastra.cluster.kmeans.data import Data
 from klastra.cluster.kmeans.estimator_base import BaseKMeans, require_enough_rows
-from klastra.cluster.kmeans.lloyd import Clustering, lloyd
 from klastra.cluster.kmeans.refine import refine
-from klastra.cluster.kmeans.starts import plus_plus_rows
-from klastra.compute.compilation import kernel
+from klastra.cluster.kmeans.restarts import best_run
+from klastra.cluster.kmeans.starts import plan_plus_plus
 from klastra.compute.inputs import check_rows, check_weights, require_choice, require_integer
-from klastra.compute.progress import report
 from klastra.compute.rows import take_points
 
 
@@ -96,9 +94,10 @@ class KMeans(BaseKMeans):
             data = self._read(X, sample_weight, reset=True)
             require_enough_rows(data.size, self.n_clusters)
             present = data.present()
-            tolerance = self.tol * present.variance()
+            tolerance = present.tolerance(self.tol)
             random = check_random_state(self.random_state)
-            best = self._best_run(present, self._count_starts(if_random=10), tolerance, random)
+            plans = [self._plan_start(present, random) for _ in range(self._count_starts(10))]
+            best = best_run(present, self.n_clusters, plans, self.max_iter, tolerance)
             if self.refine:
                 best = refine(present, best, self.max_iter, tolerance, random)
             centres, labels, squares, self.n_iter_ = self._fill(present, best)
@@ -106,34 +105,11 @@ class KMeans(BaseKMeans):
             self.cluster_centers_ = centres.astype(data.dtype)
         return self
 
-    def _best_run(
-        self, data: Data, starts: int, tolerance: float, random: np.random.RandomState
-    ) -> Clustering:
-        best = lloyd(data, self._start(data, random), self.max_iter, tolerance)
-        for done in range(1, starts):
-            report("k-means starts", done, starts)
-            run = lloyd(data, self._start(data, random), self.max_iter, tolerance)
-            # The same clusters under other numbers are no improvement.
-            pairing = np.full(self.n_clusters, -1)
-            if run.inertia < best.inertia and not _is_renumbering(run.labels, best.labels, pairing):
-                best = run
-        return best
-
     def _check_parameters(self) -> None:
         super()._check_parameters()
         require_choice("copy_x", self.copy_x, (True, False))
         require_choice("algorithm", self.algorithm, ("lloyd", "elkan"))
         require_choice("refine", self.refine, (True, False))
-
-
-@kernel
-def _is_renumbering(labels: np.ndarray, others: np.ndarray, pairing: np.ndarray) -> bool:
-    for row in range(labels.size):
-        if pairing[labels[row]] != others[row]:
-            if pairing[labels[row]] >= 0:
-                return False
-            pairing[labels[row]] = others[row]
-    return True
 
 
 def kmeans_plusplus(
@@ -160,10 +136,10 @@ def kmeans_plusplus(
             f"The length of x_squared_norms {len(x_squared_norms)} should be equal to "
             f"the length of n_samples {data.size}."
         )
-    data.variance()
-    chosen = plus_plus_rows(
+    data.check()
+    chosen = plan_plus_plus(
         data.present(), n_clusters, check_random_state(random_state), n_local_trials
-    )
+    )()
     if data.weights.size:
         chosen = np.flatnonzero(data.weights)[chosen]
     return take_points(rows, chosen).astype(data.dtype), chosen

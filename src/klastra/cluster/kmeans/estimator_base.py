@@ -1,8 +1,9 @@
 """What KMeans and MiniBatchKMeans share of scikit-learn's contract."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
@@ -20,7 +21,7 @@ from sklearn.utils import check_array
 from klastra.cluster.kmeans.data import Data
 from klastra.cluster.kmeans.lloyd import Clustering, empty_clusters, fill_empty
 from klastra.cluster.kmeans.nearest import nearest_centres
-from klastra.cluster.kmeans.starts import farthest_first_rows, plus_plus_rows, random_rows
+from klastra.cluster.kmeans.starts import plan_farthest_first, plan_plus_plus, plan_random
 from klastra.compute.inputs import (
     check_rows,
     check_weights,
@@ -35,7 +36,7 @@ from klastra.compute.rows import as_matrix, take_points
 from klastra.compute.sphere import unit_rows
 from klastra.compute.threads import thread_limit
 
-_STARTS = {"k-means++": plus_plus_rows, "random": random_rows, "farthest": farthest_first_rows}
+_STARTS = {"k-means++": plan_plus_plus, "random": plan_random, "farthest": plan_farthest_first}
 
 
 class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
@@ -155,10 +156,11 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
             return 1
         return self.n_init
 
-    def _start(self, data: Data, random: np.random.RandomState) -> np.ndarray:
-        """Starting centres in float64."""
+    def _plan_start(self, data: Data, random: np.random.RandomState) -> Callable[[], np.ndarray]:
+        """Take the random numbers for a start, and return what finds its centres in float64."""
         if isinstance(self.init, str):
-            return take_points(data.X, _STARTS[self.init](data, int(self.n_clusters), random))
+            find_rows = _STARTS[self.init](data, int(self.n_clusters), random)
+            return lambda: take_points(data.X, find_rows())
         start = self.init
         if callable(start):
             start = start(as_matrix(data.X).copy(), self.n_clusters, random_state=random)
@@ -173,7 +175,7 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
                     f"The shape of the initial centers {start.shape} does not match "
                     f"the number of {what} {wanted}."
                 )
-        return data.representable(start)
+        return partial(data.representable, start.copy())
 
     def _fill(self, data: Data, clustering: Clustering) -> Clustering:
         """Leave no cluster empty, or warn that the data has too few distinct rows for that."""

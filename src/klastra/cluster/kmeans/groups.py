@@ -58,9 +58,9 @@ def arrange(X: Rows, centres: np.ndarray, frame: Frame, reused: bool) -> tuple[P
 def _group_size(X: np.ndarray, centres: int, reused: bool) -> int:
     if not reused:
         return _LARGEST_GROUP
-    worthwhile = 4 + 170 / math.sqrt(X.shape[1] + 24)  # Each visit to a group packs the row again.
+    worthwhile = 4 + 140 / math.sqrt(X.shape[1] + 24)  # Each visit to a group packs the row again.
     affordable = max(X.shape[1], 32)  # Bounds take no more room than float32 rows, or 128 bytes.
-    groups = max(1, min(int(centres / worthwhile), affordable))
+    groups = min(math.ceil(centres / worthwhile), affordable) if centres > 2 * worthwhile else 1
     return round_up(-(-centres // groups), TILE_POINTS)
 
 
@@ -85,3 +85,9 @@ def record_drift(groups: Groups, centre: int, squared: float, scale: float) -> N
     drift, group = bound_above(squared, scale), groups.of_centre[centre]
     groups.drift[centre] = drift
     groups.largest_drift[group] = max(groups.largest_drift[group], drift)
+
+
+@helper
+def are_few(groups: Groups) -> bool:
+    """Whether screening a row against all centres costs no more than a close look at its bounds."""
+    return groups.of_centre.size <= min(groups.size, 8)

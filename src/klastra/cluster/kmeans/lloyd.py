@@ -17,7 +17,7 @@ from klastra.cluster.kmeans.sketch import Sketch, make_sketch, sketch_points
 from klastra.compute import simd
 from klastra.compute.blocks import Blocks
 from klastra.compute.compilation import helper, kernel
-from klastra.compute.labelled import Sums, sum_of_squares, update_sums
+from klastra.compute.labelled import Sums, sum_of_squares, total_into, update_sums
 from klastra.compute.points import Points, dense_distance, refresh, split_for
 from klastra.compute.progress import report
 from klastra.compute.rows import Rows, take_points
@@ -140,10 +140,7 @@ def _find_means(sums: Sums, centres: np.ndarray, spherical: bool, means: np.ndar
     empty, columns = 0, means.shape[1]
     totals = simd.heap_array(1, columns + 1, centres)
     for label in range(means.shape[0]):
-        for block in range(sums.partials.shape[0]):
-            for column in range(columns + 1):
-                before = totals[0, column] if block else 0.0
-                totals[0, column] = before + sums.partials[block, label, column]
+        total_into(sums, label, totals[0])
         weight = totals[0, columns]
         empty += weight == 0
         for column in range(columns):

@@ -92,7 +92,7 @@ class MiniBatchKMeans(BaseKMeans):
             present = data.present()
             batch = int(min(self.batch_size, present.size))
             stopping = Stopping(
-                tolerance=self.tol * present.variance(),
+                tolerance=present.tolerance(self.tol),
                 patience=math.inf if self.max_no_improvement is None else self.max_no_improvement,
                 smoothing=min(1, 2 * batch / (present.size + 1)),
             )
@@ -105,7 +105,7 @@ class MiniBatchKMeans(BaseKMeans):
             descend(
                 present, descent, batch, self.max_iter * present.size // batch, stopping, random
             )
-            centres = data.representable(descent.centres)
+            centres = data.representable(descent.centres())
             if self.compute_labels:
                 centres, labels, squares, _ = self._fill(
                     present, Clustering(centres, *present.label(centres), 0)
@@ -127,7 +127,7 @@ class MiniBatchKMeans(BaseKMeans):
             present = data.present()
             if is_first:
                 require_enough_rows(data.size, self.n_clusters)
-                present.variance()
+                present.check()
                 self._random = check_random_state(self.random_state)
                 start = self._sampled_start(present, self._start_size(present), self._random)
                 self._tallies, self.n_steps_ = Tallies(np.zeros(self.n_clusters)), 0
@@ -139,7 +139,7 @@ class MiniBatchKMeans(BaseKMeans):
             if descent.is_starved:
                 descent.reseed(0, present.size, self._random)
             dtype = data.dtype if is_first else self.cluster_centers_.dtype
-            self.cluster_centers_ = descent.centres.astype(dtype)
+            self.cluster_centers_ = descent.centres().astype(dtype)
             if self.compute_labels:
                 self._store(data, *data.label(self._fitted_centres()))
             self.n_steps_ += 1
@@ -171,7 +171,7 @@ class MiniBatchKMeans(BaseKMeans):
 
     def _sampled_start(self, data: Data, size: int, random: np.random.RandomState) -> np.ndarray:
         sample = data.subset(random.randint(0, data.size, size)) if size < data.size else data
-        start = self._start(sample, random)
+        start = self._plan_start(sample, random)()
         if isinstance(self.init, str) and len({centre.tobytes() for centre in start}) < len(start):
             # Of two equal centres one would starve, while the other averaged two groups for good.
             return fill_empty(data, Clustering(start, *data.label(start), 0)).centres

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from klastra.cluster.kmeans.bounds import Bounds, forget, list_doubtful, loosen, make_bounds
-from klastra.cluster.kmeans.groups import Frame, Groups, arrange
+from klastra.cluster.kmeans.groups import Frame, Groups, are_few, arrange
 from klastra.cluster.kmeans.screen import (
     FAR,
     FOUND_ROWS,
@@ -31,12 +31,12 @@ from klastra.compute.blocks import block_pass
 from klastra.compute.compilation import helper
 from klastra.compute.inputs import require_finite
 from klastra.compute.points import Points, panel_height, refresh, row_distance, split_for
-from klastra.compute.rows import Rows
+from klastra.compute.rows import Rows, prefetch_row
 from klastra.compute.simd import LANES_32
+from klastra.compute.tile import count_up, is_run
 
 _CHUNK = 2048
 _LIST = _CHUNK + LANES_32
-_FEW_CENTRES = 8  # Screening a row against this many costs no more than tightening its bound.
 
 
 def nearest_centres(X: Rows, centres: np.ndarray, frame: Frame) -> tuple[Bounds, Points]:
@@ -83,18 +83,17 @@ def assign(
     check, n_groups = 0.0, bounds.lower.shape[0]
     for base in range(start, stop, _CHUNK):
         chunk = _Chunk(base, min(_CHUNK, stop - base), listed, own, panel, found)
-        if fresh:
-            forget(base, chunk.size, bounds, own)
-            _guess(sketch, chunk, groups, bounds)
-        else:
+        if not fresh:
             loosen(base, chunk.size, groups, bounds)
-        if (n_groups > 1 or points.order.size > _FEW_CENTRES) and (not fresh or sketch is not None):
-            for at in range(list_doubtful(base, chunk.size, bounds, 0, n_groups, listed)):
-                _tighten(X, base, listed[at], points, bounds, own)
+        elif n_groups > 1:
+            forget(base, chunk.size, bounds, own)
+        is_blank = fresh and not _guess(sketch, chunk, groups, bounds)
+        if not (is_blank or are_few(groups)):
+            _tighten(X, chunk, points, bounds)
         for group in range(n_groups):
             if not fresh:
                 _rule_out(sketch, chunk, group, groups, bounds)
-            _visit(X, chunk, group, points, groups, bounds)
+            _visit(X, chunk, group, is_blank, points, groups, bounds)
         for at in range(list_doubtful(base, chunk.size, bounds, 0, n_groups, listed)):
             check += _settle(X, base + listed[at], points, groups, bounds)
     simd.release(panel)
@@ -102,15 +101,17 @@ def assign(
 
 
 @helper
-def _guess(sketch: Sketch | None, chunk: _Chunk, groups: Groups, bounds: Bounds) -> None:
-    """Start each row at the centre that is nearest in the sketch, with the sketch's lower bounds."""
-    if sketch is not None:
+def _guess(sketch: Sketch | None, chunk: _Chunk, groups: Groups, bounds: Bounds) -> bool:
+    """With a sketch, start each row at the centre nearest in it, and with its lower bounds."""
+    if sketch is None:
+        return False
+    for group in range(bounds.lower.shape[0]):
+        _visit(sketch.of_rows.rows, chunk, group, True, sketch.points, groups, bounds)
+    for row in range(chunk.base, chunk.base + chunk.size):
+        bounds.upper[row] = np.inf
         for group in range(bounds.lower.shape[0]):
-            _visit(sketch.of_rows.rows, chunk, group, sketch.points, groups, bounds)
-        for row in range(chunk.base, chunk.base + chunk.size):
-            bounds.upper[row] = np.inf
-            for group in range(bounds.lower.shape[0]):
-                bounds.lower[group, row] = true_lower_bound(sketch, row, bounds.lower[group, row])
+            bounds.lower[group, row] = true_lower_bound(sketch, row, bounds.lower[group, row])
+    return True
 
 
 @helper
@@ -141,11 +142,20 @@ def _rule_out(
 
 @helper
 def _visit(
-    X: Rows, chunk: _Chunk, group: int, points: Points, groups: Groups, bounds: Bounds
+    X: Rows,
+    chunk: _Chunk,
+    group: int,
+    is_blank: bool,
+    points: Points,
+    groups: Groups,
+    bounds: Bounds,
 ) -> None:
-    """Screen the rows that are doubtful about a group."""
-    base, size, listed, _, panel, found = chunk
-    count = list_doubtful(base, size, bounds, group, group + 1, listed)
+    """Screen the rows that are doubtful about a group: all of them while the bounds are blank."""
+    base, count, listed, _, panel, found = chunk
+    if is_blank:
+        count_up(listed[: count + LANES_32], count)
+    else:
+        count = list_doubtful(base, count, bounds, group, group + 1, listed)
     first, last = _places(group, groups)
     for at in range(0, count, LANES_32):
         screen(X, base, listed, at, points, first, last, panel, found)
@@ -161,23 +171,23 @@ def _places(group: int, groups: Groups) -> tuple[int, int]:
 
 
 @helper
-def _tighten(
-    X: Rows, base: int, offset: int, points: Points, bounds: Bounds, own: np.ndarray
-) -> None:
-    row = np.uint64(base + offset)
-    distance = row_distance(X, base + offset, points, bounds.labels[row])
-    bounds.upper[row] = bound_above(distance, points.scale)
-    own[offset] = bound_below(distance, points.scale)
+def _tighten(X: Rows, chunk: _Chunk, points: Points, bounds: Bounds) -> None:
+    """Measure the doubtful rows against their own centres."""
+    base, size, listed, own, _, _ = chunk
+    for at in range(list_doubtful(base, size, bounds, 0, bounds.lower.shape[0], listed)):
+        prefetch_row(X, base + simd.read(listed, at + LANES_32))
+        offset = simd.read(listed, at)
+        distance = row_distance(X, base + offset, points, simd.read(bounds.labels, base + offset))
+        bounds.upper[np.uint64(base + offset)] = bound_above(distance, points.scale)
+        own[offset] = bound_below(distance, points.scale)
 
 
 @helper
 def _replace(chunk: _Chunk, at: int, bounds: Bounds) -> None:
     """Take the bounds from a screening of all centres, which are then in their own order."""
     (labels, upper, lower), listed, found = bounds, chunk.listed, chunk.found
-    first = chunk.base + simd.read(listed, at)
-    if chunk.base + simd.read(listed, at + LANES_32 - 1) == first + LANES_32 - 1 and _is_unpadded(
-        listed, at
-    ):
+    if is_run(simd.row_numbers(0, listed, at, upper)):
+        first = chunk.base + listed[at]
         simd.store(labels, first, simd.convert(simd.load(found, (PLACE, 0)), labels))
         simd.store(upper, first, simd.load(found, (UPPER, 0)))
         simd.store(lower, (0, first), simd.load(found, (OTHERS, 0)))
@@ -189,11 +199,6 @@ def _replace(chunk: _Chunk, at: int, bounds: Bounds) -> None:
             found[UPPER, lane],
             found[OTHERS, lane],
         )
-
-
-@helper
-def _is_unpadded(listed: np.ndarray, at: int) -> bool:
-    return simd.read(listed, at + LANES_32 - 1) != simd.read(listed, at + LANES_32 - 2)
 
 
 @helper

@@ -10,11 +10,12 @@ import math
 import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros
 
-from klastra.compute import simd
+from klastra.compute import simd, strips
 from klastra.compute.compilation import helper
-from klastra.compute.points import Points, sparse_distances
+from klastra.compute.points import Points
 from klastra.compute.rows import SparseRows, by_layout
 from klastra.compute.simd import LANES_32
+from klastra.compute.strips import STRIP
 from klastra.compute.tile import NARROW, TILE_POINTS, pack, rough_tile
 
 FAR = np.float32(2.0**30)
@@ -61,13 +62,18 @@ def _screen_dense(
     mask = (1 << (64 - leading_zeros(stop - start - 1))) - 1
     best = second = simd.splat(_INFINITY_BITS, LANES_32)
     for first in range(start, stop, TILE_POINTS):
-        place = first - start
-        for distances in rough_tile(panel, 0, norms, points.table, points.norms, first):
-            if place < stop - start:
-                keys = simd.reinterpret(distances, np.int32) & ~mask | place
-                second = simd.minimum(second, simd.maximum(best, keys))
-                best = simd.minimum(best, keys)
-            place += 1
+        a, b, c, d = rough_tile(panel, 0, norms, points.table, points.norms, first)
+        if stop - first < TILE_POINTS:
+            nothing = simd.zeros_for(found) + np.inf
+            b, c, d = (
+                b if stop - first > 1 else nothing,
+                c if stop - first > 2 else nothing,
+                nothing,
+            )
+        best, second = _two_lowest(best, second, _keys(a, mask, first - start))
+        best, second = _two_lowest(best, second, _keys(b, mask, first - start + 1))
+        best, second = _two_lowest(best, second, _keys(c, mask, first - start + 2))
+        best, second = _two_lowest(best, second, _keys(d, mask, first - start + 3))
     of_length, of_distance = _error_shares(X.shape[1], mask)
     slack = simd.multiply_add(norms, of_length, TINY * TINY)
     nearest = simd.reinterpret(best & ~mask, np.float32)
@@ -76,6 +82,18 @@ def _screen_dense(
     simd.store(found, (UPPER, 0), simd.sqrt(simd.multiply_add(nearest, 1 + of_distance, slack)))
     simd.store(found, (LOWER, 0), _root(nearest * max(1 - of_distance, 0.0) - slack))
     simd.store(found, (OTHERS, 0), _root(runner_up * max(1 - of_distance, 0.0) - slack))
+
+
+@helper
+def _keys(distances: simd.Vector, mask: int, place: int) -> simd.Vector:
+    return simd.reinterpret(distances, np.int32) & ~mask | place
+
+
+@helper
+def _two_lowest(
+    best: simd.Vector, second: simd.Vector, keys: simd.Vector
+) -> tuple[simd.Vector, simd.Vector]:
+    return simd.minimum(best, keys), simd.minimum(second, simd.maximum(best, keys))
 
 
 @helper
@@ -95,17 +113,17 @@ def _screen_sparse(
     found: np.ndarray,
 ) -> None:
     # Sparse rows always meet all centres as one group, so `start` and `stop` span the table.
-    distances = simd.stack_array(8, np.float64)
+    distances = simd.stack_array(STRIP, np.float64)
     for lane in range(LANES_32):
-        place, best_place, best, second = 0, 0, np.inf, np.inf
-        for strip in range(points.table.shape[0]):
-            for one in range(
-                sparse_distances(X, base + offsets[at + lane], points, strip, distances)
-            ):
-                second = min(second, max(best, distances[one]))
-                if distances[one] < best:
-                    best_place, best = place, distances[one]
-                place += 1
+        best_place, best, second = 0, np.inf, np.inf
+        for place in range(stop):
+            if place % STRIP == 0:
+                row = base + offsets[at + lane]
+                strips.distances(X, row, points.table, points.norms, place // STRIP, distances)
+            distance = distances[place % STRIP]
+            second = min(second, max(best, distance))
+            if distance < best:
+                best_place, best = place, distance
         found[PLACE, lane] = best_place
         found[UPPER, lane] = bound_above(best, points.scale)
         found[LOWER, lane] = bound_below(best, points.scale)

@@ -5,10 +5,13 @@ squared distance from those chosen; the greedy form draws several and keeps the 
 sum of squares most, the first on a tie. Farthest-first (Gonzalez 1985) takes the farthest row, the
 first on a tie. Both make one pass over the rows for each centre.
 
-Random numbers are used exactly as scikit-learn uses them, so a seed gives the same rows.
+Random numbers are used exactly as scikit-learn uses them, so a seed gives the same rows. Each method
+takes its numbers at once and returns a `Plan` for the rest, so that starts can run side by side.
 """
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +43,9 @@ from klastra.compute.rows import Rows, copy_row, weight_of
 from klastra.compute.simd import LANES_32, LANES_64
 from klastra.compute.tile import TILE_POINTS, count_up
 
+Plan = Callable[[], np.ndarray]
+"""Finds the starting rows."""
+
 _STAGE = "k-means starting centres"
 _SHORT_PASSES = 300
 _LIST = CHUNK + LANES_64
@@ -52,17 +58,17 @@ def draw_rows(data: Data, uniforms: np.ndarray) -> np.ndarray:
     return (uniforms * data.size).astype(np.intp)
 
 
-def random_rows(data: Data, count: int, random: np.random.RandomState) -> np.ndarray:
+def plan_random(data: Data, count: int, random: np.random.RandomState) -> Plan:
     """Different rows drawn by weight, as far as there are enough."""
     if count * count < data.size:  # A repeat is unlikely, and without one `choice` draws the same.
         state = random.get_state()
         rows = draw_rows(data, random.random_sample(count))
         if len(set(rows.tolist())) == count:
-            return rows
+            return rows.copy
         random.set_state(state)
     weights = data.weights if data.weights.size else np.ones(data.size)
     rows = random.choice(data.size, min(count, data.size), replace=False, p=weights / weights.sum())
-    return np.resize(rows, count)
+    return partial(np.resize, rows, count)
 
 
 class _Search(NamedTuple):
@@ -94,11 +100,14 @@ class _Search(NamedTuple):
         )
 
 
-def plus_plus_rows(
+def plan_plus_plus(
     data: Data, count: int, random: np.random.RandomState, trials: int | None = None
-) -> np.ndarray:
+) -> Plan:
     trials = trials or 2 + int(math.log(count))
-    uniforms = random.random_sample(1 + (count - 1) * trials)
+    return partial(_plus_plus, data, count, trials, random.random_sample(1 + (count - 1) * trials))
+
+
+def _plus_plus(data: Data, count: int, trials: int, uniforms: np.ndarray) -> np.ndarray:
     search, chosen = _Search.from_row(data, uniforms[:1], trials, count), np.empty(count, np.intp)
     is_short = search.blocks.size == data.size and count <= _SHORT_PASSES
     (_compiled_choose if is_short else _choose)(search, uniforms[1:], chosen)
@@ -110,15 +119,21 @@ def _choose(search: _Search, uniforms: np.ndarray, chosen: np.ndarray) -> None:
     for index in range(chosen.size):  # At first every candidate is the first centre itself.
         _load_points(search)
         _measure(search.blocks, search, index == 0)
-        chosen[index] = _keep_best_and_draw(search, uniforms[index * trials : (index + 1) * trials])
+        chosen[index] = _keep_best_and_draw(
+            search, trials if index else 1, uniforms[index * trials : (index + 1) * trials]
+        )
         report(_STAGE, index + 1, chosen.size)
 
 
 _compiled_choose = kernel(_choose)
 
 
-def farthest_first_rows(data: Data, count: int, random: np.random.RandomState) -> np.ndarray:
-    search = _Search.from_row(data, random.random_sample(1), 0, count)
+def plan_farthest_first(data: Data, count: int, random: np.random.RandomState) -> Plan:
+    return partial(_farthest_first, data, count, random.random_sample(1))
+
+
+def _farthest_first(data: Data, count: int, uniform: np.ndarray) -> np.ndarray:
+    search = _Search.from_row(data, uniform, 0, count)
     chosen = search.rows.repeat(count)
     for index in range(1, count):
         _load_points(search)
@@ -154,10 +169,11 @@ def _measure(start: int, stop: int, search: _Search, is_first: bool) -> None:
         ):
             fill_distances(X, first, offsets, count, points, panel, distances)
         for at in range(0, count, LANES_64):
-            newest = simd.load(distances, (0, at))
-            lowered = newest if is_first else simd.minimum(simd.load(closest, first + at), newest)
+            lowered = simd.load(distances, (0, at))
+            if not is_first:
+                lowered = simd.minimum(lowered, simd.load(closest, first + at))
             simd.store(closest, first + at, lowered)
-        for point in range(1, sums.shape[0]):
+        for point in range(1, min(2, sums.shape[0]) if is_first else sums.shape[0]):
             total = simd.zeros_for(closest)
             for at in range(0, count, LANES_64):
                 lowered = simd.minimum(
@@ -201,7 +217,7 @@ def _fill_near(
             lower = true_lower_bound(sketch, first + offset, found[LOWER, offset - at])
             near[listed] = offset
             listed += not lower > bound_above(search.closest[first + offset], sketch.of_rows.scale)
-    simd.store(near, listed, simd.splat(np.uint32(0), LANES_64))
+    simd.store(near, listed, simd.splat(near[max(listed - 1, 0)], LANES_64))
     fill_distances(search.X, first, near, listed, search.points, panel, distances)
     for at in range(
         round_up(count, LANES_64) - 1, -1, -1
@@ -214,11 +230,11 @@ def _fill_near(
 
 
 @kernel
-def _keep_best_and_draw(search: _Search, uniforms: np.ndarray) -> int:
+def _keep_best_and_draw(search: _Search, candidates: int, uniforms: np.ndarray) -> int:
     """Make the best candidate the newest centre and return its row; draw the next candidates."""
     rows, sums = search.rows, search.sums
     best, lowest = 1, np.inf
-    for candidate in range(1, rows.size):
+    for candidate in range(1, 1 + candidates):
         total = 0.0
         for chunk in range(sums.shape[1]):
             total += sums[candidate, chunk]
