@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-from klastra.compute.compilation import Compiled, compile_as, helper, kernel
+from klastra.compute.compilation import Compiled, compile_as, helper
 from klastra.compute.threads import map_threads
 
 Result = TypeVar("Result")
@@ -59,13 +59,12 @@ def map_blocks(function: Callable[[int, int], Result], blocks: Blocks) -> list[R
     return map_threads(lambda start: function(start, min(start + size, rows)), blocks.starts)
 
 
-def block_pass(function: Compiled) -> Compiled:
+def block_pass(one_block: Compiled) -> Compiled:
     """Turn a kernel of `(start, stop, ...)` into a pass of `(blocks, ...)` that sums its results.
 
     Compiled code may run a pass too, if it has a single block. A driver whose passes are too short
     to share among threads can therefore be compiled whole, and shed Python's cost for each step.
     """
-    one_block = kernel(function)
 
     def on_threads(blocks: Blocks, *arguments: Any) -> float:
         partials = map_blocks(lambda start, stop: one_block(start, stop, *arguments), blocks)
@@ -74,5 +73,4 @@ def block_pass(function: Compiled) -> Compiled:
     def in_one_go(blocks: Blocks, *arguments: Any) -> Any:
         return one_block(0, blocks.rows, *arguments)
 
-    vars(on_threads).update(one_block=one_block)
     return compile_as(on_threads, lambda _: in_one_go)

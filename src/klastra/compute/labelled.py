@@ -7,7 +7,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from klastra.compute import simd
 from klastra.compute.blocks import Blocks, block_pass, split
-from klastra.compute.compilation import helper
+from klastra.compute.compilation import helper, kernel
 from klastra.compute.points import Points, row_distance, row_work
 from klastra.compute.rows import Rows, add_row, anchors_for, row_size, weight_of
 
@@ -25,10 +25,7 @@ class Sums(NamedTuple):
     blocks: Blocks
     anchors: np.ndarray
     partials: np.ndarray
-    """For each block, turn and label: the offsets from the anchor, the weight, the weight taken out.
-
-    Small sums are kept in several copies that rows take in turn, so as not to wait for each other.
-    """
+    """For each block and label: the offsets from the anchor, the weight, the weight taken out."""
     summed: np.ndarray
     """The labels that the sums stand for. Empty if there is to be only one update."""
 
@@ -41,15 +38,14 @@ class Sums(NamedTuple):
         spare = (
             16 // width + 1 if blocks.size < blocks.rows else 0
         )  # No cache line for two threads.
-        turns = 4 if points.size <= 64 else 1
-        partials = np.zeros((len(blocks.starts), turns, len(points) + spare, width))
+        partials = np.zeros((len(blocks.starts), len(points) + spare, width))
         summed = np.empty(X.shape[0] if kept_up else 0, np.uint32)
         summed[:: blocks.size] = _UNSUMMED
         return cls(blocks, anchors_for(X, points), partials, summed)
 
     def totals(self) -> tuple[np.ndarray, np.ndarray]:
         """For each label, the sum of offsets from its anchor, and the weight."""
-        total = self.partials[:, :, : len(self.anchors)].sum(axis=(0, 1))
+        total = self.partials[:, : len(self.anchors)].sum(axis=0)
         return total[:, :-2], total[:, -2]
 
 
@@ -59,12 +55,12 @@ def total_into(sums: Sums, label: int, total: np.ndarray) -> None:
     for column in range(total.size):
         total[column] = 0.0
     for block in range(sums.partials.shape[0]):
-        for turn in range(sums.partials.shape[1]):
-            for column in range(total.size):
-                total[column] += sums.partials[block, turn, label, column]
+        for column in range(total.size):
+            total[column] += sums.partials[block, label, column]
 
 
 @block_pass
+@kernel
 def update_sums(
     start: int, stop: int, X: Rows, weights: np.ndarray, labels: np.ndarray, state: Sums
 ) -> int:
@@ -75,10 +71,9 @@ def update_sums(
         changed = _move_changed(X, start, stop, weights, labels, summed, anchors, sums)
         if not _is_worn(sums):
             return changed
-        for turn in range(sums.shape[0]):
-            for label in range(sums.shape[1]):
-                for column in range(sums.shape[2]):
-                    sums[turn, label, column] = 0.0
+        for label in range(sums.shape[0]):
+            for column in range(sums.shape[1]):
+                sums[label, column] = 0.0
     for row in range(start, stop):
         _add(X, row, weight_of(weights, row), anchors, sums, simd.read(labels, row))
     for row in range(np.uint64(start), np.uint64(min(stop, summed.size))):
@@ -90,14 +85,9 @@ def update_sums(
 def _add(
     X: Rows, row: int, weight: float, anchors: np.ndarray, sums: np.ndarray, label: int
 ) -> None:
-    total = sums[_turn(row, sums), label]
+    total = sums[label]
     add_row(X, row, weight, anchors[label], total)
     total[np.uint64(X.shape[1])] += weight
-
-
-@helper
-def _turn(row: int, sums: np.ndarray) -> int:
-    return np.uint64(row & (len(sums) - 1))
 
 
 @helper
@@ -127,7 +117,7 @@ def _move_changed(
             if old != new:
                 _add(X, row, -weight, anchors, sums, old)
                 _add(X, row, weight, anchors, sums, new)
-                sums[_turn(row, sums), old, -1] += weight
+                sums[old, -1] += weight
                 summed[row] = new
                 changed += 1
     return changed
@@ -136,13 +126,13 @@ def _move_changed(
 @helper
 def _is_worn(sums: np.ndarray) -> bool:
     worn = False
-    for turn in range(sums.shape[0]):
-        for label in range(sums.shape[1]):
-            worn |= sums[turn, label, -1] > sums[turn, label, -2] * _TURNOVER
+    for label in range(sums.shape[0]):
+        worn |= sums[label, -1] > sums[label, -2] * _TURNOVER
     return worn
 
 
 @block_pass
+@kernel
 def sum_of_squares(
     start: int,
     stop: int,

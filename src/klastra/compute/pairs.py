@@ -22,6 +22,7 @@ from klastra.compute.tile import (
     manhattan_tile,
     pack,
     squared_tile,
+    zero_tile,
 )
 
 EUCLIDEAN, MANHATTAN, CHEBYSHEV = range(3)
@@ -99,9 +100,9 @@ def strip_tile(table: Table, panels: np.ndarray, norms: np.ndarray, at: int, fir
     """From the strip's vector of rows at `at` to four rows from `first`; if Euclidean, squared."""
     top = np.int64(np.uint64(at) // np.uint64(LANES_64)) * table.rows.shape[1]
     if table.metric == MANHATTAN:
-        return manhattan_tile(panels, top, table.rows, first)
+        return manhattan_tile(panels, top, table.rows, first, zero_tile(panels))
     if table.metric == CHEBYSHEV:
-        return chebyshev_tile(panels, top, table.rows, first)
+        return chebyshev_tile(panels, top, table.rows, first, zero_tile(panels))
     return squared_tile(panels, top, simd.load(norms, at), table.rows, table.norms, first)
 
 

@@ -205,6 +205,7 @@ def distance_matrix(X: Rows, exact: np.ndarray, squared: bool, dtype: Any) -> np
 
 
 @block_pass
+@kernel
 def _fill_matrix(
     start: int, stop: int, X: Rows, points: Points, squared: bool, matrix: np.ndarray
 ) -> None:

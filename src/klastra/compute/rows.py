@@ -11,7 +11,7 @@ from numba import types
 from scipy import sparse
 
 from klastra.compute import simd
-from klastra.compute.blocks import map_blocks, split
+from klastra.compute.blocks import block_pass, split
 from klastra.compute.compilation import Compiled, compile_as, helper, kernel
 
 
@@ -71,12 +71,16 @@ def take(X: Rows, chosen: np.ndarray) -> Rows:
     if isinstance(X, SparseRows):
         return _take_sparse(X, chosen)
     taken = np.empty((len(chosen), X.shape[1]), X.dtype)
-
-    def take_block(start: int, stop: int) -> None:
-        X.take(chosen[start:stop], axis=0, out=taken[start:stop], mode="clip")  # Unbuffered.
-
-    map_blocks(take_block, split(len(chosen), 500 + 10 * X.shape[1]))
+    _copy_rows(split(len(chosen), 200 + 10 * X.shape[1]), X, chosen.astype(np.intp), taken)
     return read_only(taken)
+
+
+@block_pass
+@kernel
+def _copy_rows(start: int, stop: int, X: np.ndarray, chosen: np.ndarray, taken: np.ndarray) -> None:
+    for at in range(start, stop):
+        prefetch_row(X, chosen[min(at + 24, stop - 1)])
+        copy_row(X, chosen[at], taken[at])
 
 
 def _take_sparse(X: SparseRows, chosen: np.ndarray) -> SparseRows:
@@ -160,8 +164,11 @@ def anchors_for(X: Rows, near: np.ndarray) -> np.ndarray:
 
 
 def _copy_dense(X: np.ndarray, row: int, point: np.ndarray) -> None:
-    for column in range(point.size):
-        point[column] = X[row, column]
+    whole = point.size & -8
+    for column in range(0, whole, 8):
+        simd.store(point, column, simd.convert(simd.load(X, (row, column), 8), point))
+    for column in range(whole, point.size):
+        point[column] = simd.read(X, (row, column))
 
 
 def _copy_sparse(X: SparseRows, row: int, point: np.ndarray) -> None:
@@ -175,7 +182,8 @@ copy_row = by_layout(_copy_dense, _copy_sparse)
 
 
 def _prefetch_dense(X: np.ndarray, row: int) -> None:
-    simd.prefetch(X, (row, 0))
+    for column in range(0, min(X.shape[1], 64), 16):
+        simd.prefetch(X, (row, column))
     simd.prefetch(X, (row, X.shape[1] - 1))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from klastra.compute import simd
 from klastra.compute.blocks import block_pass, split
-from klastra.compute.compilation import helper
+from klastra.compute.compilation import helper, kernel
 from klastra.compute.inputs import require_computable
 from klastra.compute.rows import SparseRows, as_matrix, as_rows
 from klastra.compute.tile import CANCELLATION
@@ -37,6 +37,7 @@ class Index(NamedTuple):
 
 
 @block_pass
+@kernel
 def _fill(start: int, stop: int, index: Index, base: int, squared: bool, chunk: np.ndarray) -> None:
     rows, columns, norms = index
     for row in range(base + start, base + stop):

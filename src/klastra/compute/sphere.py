@@ -7,7 +7,7 @@ import numpy as np
 
 from klastra.compute import simd
 from klastra.compute.blocks import block_pass, split
-from klastra.compute.compilation import helper
+from klastra.compute.compilation import helper, kernel
 from klastra.compute.inputs import require_finite
 from klastra.compute.points import row_work
 from klastra.compute.rows import Rows, SparseRows, read_only, values_of
@@ -28,6 +28,7 @@ def unit_rows(X: Rows, dtype: Any = None) -> tuple[Rows, np.ndarray]:
 
 
 @block_pass
+@kernel
 def _scale(
     start: int,
     stop: int,

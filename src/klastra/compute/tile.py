@@ -77,9 +77,9 @@ def _put(lanes: Vector, column: int, origin: np.ndarray, scale: float, panel: np
 
 def _tile_of(term: Compiled) -> Compiled:
     @helper
-    def tile(panel: np.ndarray, top: int, points: np.ndarray, first: int) -> Tile:
+    def tile(panel: np.ndarray, top: int, points: np.ndarray, first: int, start: Tile) -> Tile:
         """Fold `term` over the panel at `panel[top:]` and each of `points[first : first + 4]`."""
-        a = b = c = d = simd.zeros_for(panel)
+        a, b, c, d = start
         for column in range(points.shape[1]):
             lanes = simd.load(panel, (top + column, 0))
             a = term(a, lanes, simd.read(points, (first, column)))
@@ -119,24 +119,16 @@ chebyshev_tile = _tile_of(_largest_difference)
 
 
 @helper
-def rough_tile(
-    panel: np.ndarray,
-    top: int,
-    row_norms: Vector,
-    points: np.ndarray,
-    norms: np.ndarray,
-    first: int,
-) -> Tile:
-    """Squared distances by the faster form, cancellation and all."""
-    if points.shape[1] <= NARROW:
-        return difference_tile(panel, top, points, first)
-    a, b, c, d = product_tile(panel, top, points, first)
-    return (
-        simd.multiply_add(a, -2.0, row_norms + simd.read(norms, first)),
-        simd.multiply_add(b, -2.0, row_norms + simd.read(norms, first + 1)),
-        simd.multiply_add(c, -2.0, row_norms + simd.read(norms, first + 2)),
-        simd.multiply_add(d, -2.0, row_norms + simd.read(norms, first + 3)),
-    )
+def zero_tile(panel: np.ndarray) -> Tile:
+    zeros = simd.zeros_for(panel)
+    return zeros, zeros, zeros, zeros
+
+
+@helper
+def norm_tile(row_norms: Vector, norms: np.ndarray, first: int) -> Tile:
+    """|x|² + |c|²."""
+    a, b = row_norms + simd.read(norms, first), row_norms + simd.read(norms, first + 1)
+    return a, b, row_norms + simd.read(norms, first + 2), row_norms + simd.read(norms, first + 3)
 
 
 @helper
@@ -149,20 +141,25 @@ def squared_tile(
     first: int,
 ) -> Tile:
     """Squared distances in float64, good to some ten digits at worst, and 0 between equal rows."""
-    tile = rough_tile(panel, top, row_norms, points, norms, first)
-    if points.shape[1] > NARROW:
-        # A point that close to a row has about the row's length, so that length alone tells.
-        limit = row_norms * CANCELLATION
-        least = simd.minimum(simd.minimum(tile[0], tile[1]), simd.minimum(tile[2], tile[3]))
-        if simd.mask_bits(least < limit):
-            a, b, c, d = difference_tile(panel, top, points, first)
-            return (
-                simd.select(tile[0] < limit, a, tile[0]),
-                simd.select(tile[1] < limit, b, tile[1]),
-                simd.select(tile[2] < limit, c, tile[2]),
-                simd.select(tile[3] < limit, d, tile[3]),
-            )
-    return tile
+    zeros = zero_tile(panel)
+    if points.shape[1] <= NARROW:
+        return difference_tile(panel, top, points, first, zeros)
+    a, b, c, d = product_tile(panel, top, points, first, zeros)
+    sums = norm_tile(row_norms, norms, first)
+    a, b = simd.multiply_add(a, -2.0, sums[0]), simd.multiply_add(b, -2.0, sums[1])
+    c, d = simd.multiply_add(c, -2.0, sums[2]), simd.multiply_add(d, -2.0, sums[3])
+    # A point close enough to cancel has about the row's length, so that length alone tells.
+    limit = row_norms * CANCELLATION
+    if simd.mask_bits(lowest_of((a, b, c, d)) < limit):
+        plain = difference_tile(panel, top, points, first, zeros)
+        a, b = simd.select(a < limit, plain[0], a), simd.select(b < limit, plain[1], b)
+        c, d = simd.select(c < limit, plain[2], c), simd.select(d < limit, plain[3], d)
+    return a, b, c, d
+
+
+@helper
+def lowest_of(tile: Tile) -> Vector:
+    return simd.minimum(simd.minimum(tile[0], tile[1]), simd.minimum(tile[2], tile[3]))
 
 
 @helper

@@ -12,6 +12,7 @@ import numpy as np
 
 from klastra.compute import simd
 from klastra.compute.blocks import block_pass, split
+from klastra.compute.compilation import kernel
 from klastra.compute.pairs import distance_chunks, suits_tiles, tuned_metric
 from klastra.compute.points import distance_matrix
 from klastra.compute.rows import Rows, read_only, take, values_of
@@ -102,6 +103,7 @@ def _from_chunks(
 
 
 @block_pass
+@kernel
 def _reduce(
     start: int,
     stop: int,

@@ -89,6 +89,7 @@ def _scan_span(
 
 
 @block_pass
+@kernel
 def _scan_strips(
     first_strip: int,
     last_strip: int,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from klastra.cluster.kmeans.groups import Groups, are_few
+from klastra.cluster.kmeans.groups import Groups
 from klastra.cluster.kmeans.screen import DOWN, FAR, UP
 from klastra.compute import simd
 from klastra.compute.blocks import round_up
@@ -48,7 +48,7 @@ def forget(base: int, rows: int, bounds: Bounds, own: np.ndarray) -> None:
 
 @helper
 def loosen(base: int, rows: int, groups: Groups, bounds: Bounds) -> None:
-    if are_few(groups):
+    if groups.of_centre.size <= min(groups.size, 8):  # Too few to be worth looking up.
         drift = groups.largest_drift[0]
         for row in range(base, base + rows, LANES_32):
             simd.store(bounds.upper, row, (simd.load(bounds.upper, row) + drift) * UP)

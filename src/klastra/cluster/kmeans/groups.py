@@ -8,7 +8,7 @@ import numpy as np
 from klastra.cluster.kmeans.screen import bound_above
 from klastra.compute.blocks import round_up
 from klastra.compute.compilation import helper
-from klastra.compute.points import Points, make_points, middle_of, typical_rows
+from klastra.compute.points import Points, dense_distance, make_points, middle_of, typical_rows
 from klastra.compute.rows import Rows, values_of
 from klastra.compute.tile import TILE_POINTS
 
@@ -60,7 +60,7 @@ def _group_size(X: np.ndarray, centres: int, reused: bool) -> int:
         return _LARGEST_GROUP
     worthwhile = 4 + 140 / math.sqrt(X.shape[1] + 24)  # Each visit to a group packs the row again.
     affordable = max(X.shape[1], 32)  # Bounds take no more room than float32 rows, or 128 bytes.
-    groups = min(math.ceil(centres / worthwhile), affordable) if centres > 2 * worthwhile else 1
+    groups = min(math.ceil(centres / worthwhile), affordable) if centres > 4 * worthwhile else 1
     return round_up(-(-centres // groups), TILE_POINTS)
 
 
@@ -80,14 +80,17 @@ def _gather_neighbours(centres: np.ndarray, members: np.ndarray, size: int) -> n
 
 
 @helper
-def record_drift(groups: Groups, centre: int, squared: float, scale: float) -> None:
-    """Note that a centre has moved. `largest_drift` must have been cleared for the step."""
-    drift, group = bound_above(squared, scale), groups.of_centre[centre]
-    groups.drift[centre] = drift
-    groups.largest_drift[group] = max(groups.largest_drift[group], drift)
-
-
-@helper
-def are_few(groups: Groups) -> bool:
-    """Whether screening a row against all centres costs no more than a close look at its bounds."""
-    return groups.of_centre.size <= min(groups.size, 8)
+def measure_drift(others: np.ndarray, points: Points, groups: Groups) -> float:
+    """Note how far the centres lie from `others`, and return the sum of the squares of that."""
+    for group in range(groups.largest_drift.size):
+        groups.largest_drift[group] = 0
+    total = 0.0
+    for centre in range(len(others)):
+        squared, group = (
+            dense_distance(others, centre, points.exact, centre),
+            groups.of_centre[centre],
+        )
+        groups.drift[centre] = bound_above(squared, points.scale)
+        groups.largest_drift[group] = max(groups.largest_drift[group], groups.drift[centre])
+        total += squared
+    return total

@@ -11,14 +11,14 @@ import numpy as np
 
 from klastra.cluster.kmeans.bounds import Bounds, make_bounds
 from klastra.cluster.kmeans.data import Data
-from klastra.cluster.kmeans.groups import Groups, arrange, record_drift
+from klastra.cluster.kmeans.groups import Groups, arrange, measure_drift
 from klastra.cluster.kmeans.nearest import assign
 from klastra.cluster.kmeans.sketch import Sketch, make_sketch, sketch_points
 from klastra.compute import simd
 from klastra.compute.blocks import Blocks
 from klastra.compute.compilation import helper, kernel
 from klastra.compute.labelled import Sums, sum_of_squares, total_into, update_sums
-from klastra.compute.points import Points, dense_distance, refresh, split_for
+from klastra.compute.points import Points, refresh, split_for
 from klastra.compute.progress import report
 from klastra.compute.rows import Rows, take_points
 
@@ -166,13 +166,8 @@ def to_sphere(means: np.ndarray, label: int, centres: np.ndarray) -> None:
 @kernel
 def _move_centres(X: Rows, targets: np.ndarray, points: Points, groups: Groups) -> float:
     """Put the centres at `targets`, note their drift, and return the sum of the squared moves."""
-    for group in range(groups.largest_drift.size):
-        groups.largest_drift[group] = 0
-    shift = 0.0
+    shift = measure_drift(targets, points, groups)
     for centre in range(targets.shape[0]):
-        move = dense_distance(targets, centre, points.exact, centre)
-        record_drift(groups, centre, move, points.scale)
-        shift += move
         for column in range(targets.shape[1]):
             points.exact[centre, column] = targets[centre, column]
     refresh(X, points)

@@ -95,6 +95,7 @@ class MiniBatchKMeans(BaseKMeans):
                 tolerance=present.tolerance(self.tol),
                 patience=math.inf if self.max_no_improvement is None else self.max_no_improvement,
                 smoothing=min(1, 2 * batch / (present.size + 1)),
+                max_steps=self.max_iter * present.size // batch,
             )
             self._random = random = check_random_state(self.random_state)
             start = self._best_start(
@@ -102,9 +103,7 @@ class MiniBatchKMeans(BaseKMeans):
             )
             self._tallies = Tallies(np.zeros(self.n_clusters))
             descent = Descent(present, start, self._tallies, self.reassignment_ratio)
-            descend(
-                present, descent, batch, self.max_iter * present.size // batch, stopping, random
-            )
+            descend(present, descent, batch, stopping, random)
             centres = data.representable(descent.centres())
             if self.compute_labels:
                 centres, labels, squares, _ = self._fill(
@@ -134,10 +133,11 @@ class MiniBatchKMeans(BaseKMeans):
             else:
                 start, self._tallies = self._fitted_centres(), self._tallies.copy()
             descent = Descent(present, start, self._tallies, self.reassignment_ratio)
-            descent.label_ahead(present)
-            descent.step(0, present.size)
+            window = descent.window(present)
+            descent.label(window)
+            descent.step(window, 0, present.size)
             if descent.is_starved:
-                descent.reseed(0, present.size, self._random)
+                descent.reseed(window, 0, present.size, self._random)
             dtype = data.dtype if is_first else self.cluster_centers_.dtype
             self.cluster_centers_ = descent.centres().astype(dtype)
             if self.compute_labels:

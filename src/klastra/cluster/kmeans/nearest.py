@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from klastra.cluster.kmeans.bounds import Bounds, forget, list_doubtful, loosen, make_bounds
-from klastra.cluster.kmeans.groups import Frame, Groups, are_few, arrange
+from klastra.cluster.kmeans.groups import Frame, Groups, arrange
 from klastra.cluster.kmeans.screen import (
     FAR,
     FOUND_ROWS,
@@ -28,7 +28,7 @@ from klastra.cluster.kmeans.screen import (
 from klastra.cluster.kmeans.sketch import Sketch, true_lower_bound
 from klastra.compute import simd
 from klastra.compute.blocks import block_pass
-from klastra.compute.compilation import helper
+from klastra.compute.compilation import helper, kernel
 from klastra.compute.inputs import require_finite
 from klastra.compute.points import Points, panel_height, refresh, row_distance, split_for
 from klastra.compute.rows import Rows, prefetch_row
@@ -37,6 +37,7 @@ from klastra.compute.tile import count_up, is_run
 
 _CHUNK = 2048
 _LIST = _CHUNK + LANES_32
+_TIGHTENED_COLUMNS = 16  # Narrower rows are screened against one group about as fast as tightened.
 
 
 def nearest_centres(X: Rows, centres: np.ndarray, frame: Frame) -> tuple[Bounds, Points]:
@@ -61,8 +62,8 @@ class _Chunk(NamedTuple):
     found: np.ndarray
 
 
-@block_pass
-def assign(
+@kernel
+def assign_block(
     start: int,
     stop: int,
     X: Rows,
@@ -88,7 +89,7 @@ def assign(
         elif n_groups > 1:
             forget(base, chunk.size, bounds, own)
         is_blank = fresh and not _guess(sketch, chunk, groups, bounds)
-        if not (is_blank or are_few(groups)):
+        if not is_blank and (n_groups > 1 or X.shape[1] > _TIGHTENED_COLUMNS):
             _tighten(X, chunk, points, bounds)
         for group in range(n_groups):
             if not fresh:
@@ -98,6 +99,9 @@ def assign(
             check += _settle(X, base + listed[at], points, groups, bounds)
     simd.release(panel)
     return check
+
+
+assign = block_pass(assign_block)
 
 
 @helper

@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from klastra.cluster.kmeans.groups import Groups, record_drift
+from klastra.cluster.kmeans.bounds import Bounds
+from klastra.cluster.kmeans.groups import Groups, measure_drift
 from klastra.cluster.kmeans.lloyd import to_sphere
+from klastra.cluster.kmeans.nearest import assign_block
 from klastra.compute import simd, strips
 from klastra.compute.compilation import helper, kernel
-from klastra.compute.points import Points, dense_distance, refresh, row_distance
+from klastra.compute.points import Points, refresh, row_distance
 from klastra.compute.rows import Rows, SparseRows, add_row, by_layout, weight_of
 
 
@@ -24,16 +26,22 @@ class Means(NamedTuple):
     weights: np.ndarray
     """The weight that each centre has won."""
     sums: np.ndarray
-    """For dense rows: room for each centre's offsets and weight in a batch, all zero;"""
-    labelled_with: np.ndarray
-    """and the centres that the groups' drift is measured from."""
+    """For dense rows, room for each centre's offsets and weight in a batch, all zero."""
 
 
 @kernel
 def learn(
-    X: Rows, start: int, stop: int, weights: np.ndarray, labels: np.ndarray, means: Means
+    X: Rows,
+    start: int,
+    stop: int,
+    weights: np.ndarray,
+    bounds: Bounds,
+    labelled_with: np.ndarray,
+    means: Means,
 ) -> tuple[float, float, float]:
     """Learn from some rows. Return their inertia before that, and the least and most weight won."""
+    _catch_up(X, start, stop, bounds, labelled_with, means)
+    labels = bounds.labels
     inertia = 0.0
     for row in range(start, stop):
         inertia += weight_of(weights, row) * row_distance(
@@ -46,21 +54,28 @@ def learn(
     return inertia, lightest, heaviest
 
 
+def _catch_up_dense(
+    X: np.ndarray, start: int, stop: int, bounds: Bounds, labelled_with: np.ndarray, means: Means
+) -> None:
+    if measure_drift(labelled_with, means.points, means.groups) > 0:
+        assign_block(start, stop, X, means.points, means.groups, None, bounds, False)
+
+
+_catch_up = by_layout(_catch_up_dense, lambda X, start, stop, bounds, labelled_with, means: None)
+"""Bring labels up to date with the centres. Sparse rows are never labelled ahead."""
+
+
 def _learn_dense(
     X: np.ndarray, start: int, stop: int, weights: np.ndarray, labels: np.ndarray, means: Means
 ) -> None:
-    points, groups, _, _, sums, labelled_with = means
+    points, sums = means.points, means.sums
     for row in range(start, stop):
         label, weight = simd.read(labels, row), weight_of(weights, row)
         add_row(X, row, weight, points.exact[label], sums[label])
         sums[label, -1] += weight
-    for group in range(groups.largest_drift.size):
-        groups.largest_drift[group] = 0
     for centre in range(len(sums)):
         if sums[centre, -1]:
             _absorb(means, centre)
-        drift = dense_distance(labelled_with, centre, points.exact, centre)
-        record_drift(groups, centre, drift, points.scale)
     refresh(X, points)
 
 

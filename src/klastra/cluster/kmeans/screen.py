@@ -1,8 +1,12 @@
 """A fast, inexact search for the two nearest centres, with bounds on its own error.
 
 Dense rows are screened in float32, whatever their type, after a shift and a scaling that bring
-them near the origin and near 1. Each distance carries its centre's place in its lowest bits, so
-that integer minima track both. All distances that come out are in the scaled unit, and not squared.
+them near the origin and near 1. All distances that come out are in that unit, and not squared.
+
+Tile by tile, the distances fill a grid with four columns. Only the minima of its rows and of its
+columns are kept: they cross at the nearest centre, and the runner-up differs from it in one or the
+other. Each minimum carries its place in its lowest bits, so that integer comparisons track both.
+On a near tie the crossing may be a third centre; the bounds then overlap, and the caller rechecks.
 """
 
 import math
@@ -16,7 +20,16 @@ from klastra.compute.points import Points
 from klastra.compute.rows import SparseRows, by_layout
 from klastra.compute.simd import LANES_32
 from klastra.compute.strips import STRIP
-from klastra.compute.tile import NARROW, TILE_POINTS, pack, rough_tile
+from klastra.compute.tile import (
+    NARROW,
+    TILE_POINTS,
+    difference_tile,
+    lowest_of,
+    norm_tile,
+    pack,
+    product_tile,
+    zero_tile,
+)
 
 FAR = np.float32(2.0**30)
 """No lower bound is higher, which keeps them all true where float32 has overflowed."""
@@ -58,35 +71,44 @@ def _screen_dense(
     panel: np.ndarray,
     found: np.ndarray,
 ) -> None:
-    norms = pack(X, simd.row_numbers(base, offsets, at, panel), points.origin, points.scale, panel)
-    mask = (1 << (64 - leading_zeros(stop - start - 1))) - 1
-    best = second = simd.splat(_INFINITY_BITS, LANES_32)
+    rows, is_narrow = simd.row_numbers(base, offsets, at, panel), X.shape[1] <= NARROW
+    # Wide rows are packed times -2, so that their products complete |x|² + |c|² to the distance.
+    norms = pack(X, rows, points.origin, points.scale * (1 if is_narrow else -2), panel)
+    norms *= 1 if is_narrow else 0.25
+    mask = (1 << (64 - leading_zeros(stop - start - 1))) - 1 | 3
+    none = simd.splat(_INFINITY_BITS, LANES_32)
+    best_tile = second_tile = in_a = in_b = in_c = in_d = none
     for first in range(start, stop, TILE_POINTS):
-        a, b, c, d = rough_tile(panel, 0, norms, points.table, points.norms, first)
-        if stop - first < TILE_POINTS:
-            nothing = simd.zeros_for(found) + np.inf
-            b, c, d = (
-                b if stop - first > 1 else nothing,
-                c if stop - first > 2 else nothing,
-                nothing,
+        if is_narrow:
+            tile = difference_tile(panel, 0, points.table, first, zero_tile(panel))
+        else:
+            tile = product_tile(
+                panel, 0, points.table, first, norm_tile(norms, points.norms, first)
             )
-        best, second = _two_lowest(best, second, _keys(a, mask, first - start))
-        best, second = _two_lowest(best, second, _keys(b, mask, first - start + 1))
-        best, second = _two_lowest(best, second, _keys(c, mask, first - start + 2))
-        best, second = _two_lowest(best, second, _keys(d, mask, first - start + 3))
+        a, b, c, d = _bits(tile[0]), _bits(tile[1]), _bits(tile[2]), _bits(tile[3])
+        if stop - first < TILE_POINTS:
+            b, c, d = b if stop - first > 1 else none, c if stop - first > 2 else none, none
+        in_a, in_b = simd.minimum(in_a, a), simd.minimum(in_b, b)
+        in_c, in_d = simd.minimum(in_c, c), simd.minimum(in_d, d)
+        keys = lowest_of((a, b, c, d)) & ~mask | first - start
+        best_tile, second_tile = _two_lowest(best_tile, second_tile, keys)
+    best, second = _two_lowest(in_a & ~3, second_tile, in_b & ~3 | 1)
+    best, second = _two_lowest(best, second, in_c & ~3 | 2)
+    best, second = _two_lowest(best, second, in_d & ~3 | 3)
+    place = simd.minimum(best_tile & mask | best & 3, stop - start - 1)
     of_length, of_distance = _error_shares(X.shape[1], mask)
     slack = simd.multiply_add(norms, of_length, TINY * TINY)
     nearest = simd.reinterpret(best & ~mask, np.float32)
     runner_up = simd.reinterpret(second & ~mask, np.float32)
-    simd.store(found, (PLACE, 0), simd.convert(best & mask, found))
+    simd.store(found, (PLACE, 0), simd.convert(place, found))
     simd.store(found, (UPPER, 0), simd.sqrt(simd.multiply_add(nearest, 1 + of_distance, slack)))
     simd.store(found, (LOWER, 0), _root(nearest * max(1 - of_distance, 0.0) - slack))
     simd.store(found, (OTHERS, 0), _root(runner_up * max(1 - of_distance, 0.0) - slack))
 
 
 @helper
-def _keys(distances: simd.Vector, mask: int, place: int) -> simd.Vector:
-    return simd.reinterpret(distances, np.int32) & ~mask | place
+def _bits(distances: simd.Vector) -> simd.Vector:
+    return simd.reinterpret(distances, np.int32)
 
 
 @helper

@@ -16,7 +16,7 @@ from klastra.compute.compilation import helper, kernel
 from klastra.compute.points import Points, make_points, refresh, split_for
 from klastra.compute.rows import Rows
 from klastra.compute.simd import LANES_32
-from klastra.compute.tile import TILE_POINTS, count_up, pack, product_tile
+from klastra.compute.tile import TILE_POINTS, count_up, pack, product_tile, zero_tile
 
 _LEAST_COLUMNS = 64
 MOST_AXES = 64
@@ -77,6 +77,7 @@ def _principal_axes(sample: np.ndarray, count: int) -> np.ndarray | None:
 
 
 @block_pass
+@kernel
 def _project(start: int, stop: int, X: np.ndarray, projection: Projection) -> None:
     axes, origin, scale, error, rows, slack = projection
     panel = simd.heap_array(X.shape[1], LANES_32, axes)
@@ -91,7 +92,7 @@ def _project(start: int, stop: int, X: np.ndarray, projection: Projection) -> No
             slack[base + lane] = lanes[lane]
         axis = 0
         for first in range(0, len(axes), TILE_POINTS):
-            for products in product_tile(panel, 0, axes, first):
+            for products in product_tile(panel, 0, axes, first, zero_tile(panel)):
                 simd.store(lanes, 0, products)
                 for lane in range(count):
                     rows[base + lane, axis] = lanes[lane]

@@ -152,6 +152,7 @@ def _load_points(search: _Search) -> None:
 
 
 @block_pass
+@kernel
 def _measure(start: int, stop: int, search: _Search, is_first: bool) -> None:
     X, weights, _, _, points, _, closest, sums = search
     panel = simd.heap_array(panel_height(X), LANES_64, closest)
