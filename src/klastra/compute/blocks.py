@@ -40,7 +40,7 @@ def split(
     """Blocks for `rows` rows that each cost about `row_work` multiply-adds."""
     work = rows * row_work
     if work < _LEAST_WORK or rows < 2 * least_rows:
-        return Blocks(rows, rows)
+        return Blocks(rows, rows or 1)
     count = min(
         max(min(2 * math.sqrt(work / _LEAST_WORK), _BLOCKS), work / MOST_WORK), rows / least_rows
     )

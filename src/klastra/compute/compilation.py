@@ -9,12 +9,14 @@ create NumPy arrays), and follows IEEE arithmetic to the letter: a result never 
 optimiser arranged a loop.
 """
 
+import gc
 import inspect
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cache, wraps
 from typing import Any
 
+import llvmlite.binding as llvm
 import numba
 from numba import types
 from numba.core.codegen import JITCodeLibrary
@@ -37,11 +39,25 @@ def kernel(function: Compiled) -> Compiled:
     with suppress(RuntimeError):  # No folder is writable: run uncached.
         dispatcher._cache = KernelCache(function)
 
+    dispatcher.compile = _collection_paused()(dispatcher.compile)
+
     @wraps(function)
     def run(*arguments: Any) -> Any:
         return dispatcher(*arguments)
 
     return compile_as(run, lambda _: function)
+
+
+@contextmanager
+def _collection_paused() -> Iterator[None]:
+    """The compiler makes so many objects that searching them for garbage is a tenth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def helper(function: Compiled) -> Compiled:
@@ -80,6 +96,15 @@ def compile_as(name: Compiled, choose: Callable[[Sequence[Any]], Compiled]) -> C
 
 class _Unfinished(JITCodeLibrary):
     """Code that is only ever linked into other code."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        """Only shrink the code, since each caller gets a copy."""
+        module.data_layout = self._codegen._data_layout
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_sroa_pass()
+        passes.add_simplify_cfg_pass()
+        passes.add_instruction_combine_pass()
+        passes.run(module, self._codegen._pass_builder(opt=0))
 
     def _optimize_final_module(self) -> None:
         pass

@@ -4,12 +4,14 @@ NaN and overflow are not searched for up front, which would cost a pass over the
 the first sum of squares that is computed, and `require_computable` then finds the cause.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import check_array
+from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import validate_data
 
 from klastra.compute.rows import UNWEIGHTED, Rows, as_matrix, as_rows, read_only, values_of
@@ -109,3 +111,24 @@ def require_computable(X: Rows, squares: float) -> None:
                 f"Squared distances underflow: the rows of X differ by at most {extent:.3g}. "
                 "Multiply the data by a constant."
             )
+
+
+_spare_generators: list[np.random.RandomState] = []
+
+
+@contextmanager
+def borrowed_generator(random_state: Any) -> Iterator[np.random.RandomState]:
+    """scikit-learn's `check_random_state`, for use inside the block only.
+
+    Making a generator takes a third of a small fit, and seeding an old one next to nothing.
+    """
+    if not isinstance(random_state, int):
+        yield check_random_state(random_state)
+        return
+    try:
+        random = _spare_generators.pop()
+    except IndexError:
+        random = np.random.RandomState()
+    random.seed(random_state)
+    yield random
+    _spare_generators.append(random)

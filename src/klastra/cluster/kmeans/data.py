@@ -21,6 +21,8 @@ from klastra.compute.rows import (
     values_of,
 )
 
+_FEW_VALUES = 4096  # NumPy is then quick enough, and a first fit has two kernels less to compile.
+
 
 class Data:
     """Rows and their weights.
@@ -88,24 +90,23 @@ class Data:
 
     def check(self) -> None:
         """Raise if the rows cannot be computed with."""
-        self._squares_about(take_points(self.X, np.zeros(1, np.intp)))
+        self.tolerance(0)
 
+    @np.errstate(all="ignore")
     def tolerance(self, share: float) -> float:
         """A share of the columns' mean variance, unweighted. Does what `check` does as well."""
-        if not share:
-            self.check()
-            return 0.0
-        labels = np.zeros(self.size, np.uint32)
-        sums = Sums.near(self.X, self.frame.origin[None].astype(np.float64))
-        update_sums(sums.blocks, self.X, UNWEIGHTED, labels, sums)
-        with np.errstate(all="ignore"):
-            mean = sums.anchors + sums.totals()[0] / self.size
-        return float(share) * self._squares_about(mean) / (self.size * self.X.shape[1])
-
-    def _squares_about(self, point: np.ndarray) -> float:
-        squares = self._measure(point, np.zeros(self.size, np.uint32), NOWHERE)
-        require_computable(self.X, squares)
-        return squares
+        X, size = self.X, self.size * self.X.shape[1]
+        if isinstance(X, np.ndarray) and size <= _FEW_VALUES:
+            squares = X.T.astype(np.float64, order="C").var(axis=1).sum() * self.size
+        else:
+            labels, middle = np.zeros(self.size, np.uint32), take_points(X, np.zeros(1, np.intp))
+            if share:
+                sums = Sums.near(X, middle)
+                update_sums(sums.blocks, X, UNWEIGHTED, labels, sums)
+                middle = sums.anchors + sums.totals()[0] / self.size
+            squares = self._measure(middle, labels, NOWHERE)
+        require_computable(X, squares)
+        return float(share * squares / size)
 
     def label(self, centres: np.ndarray) -> tuple[np.ndarray, float]:
         """Each row's nearest centre, and the weighted sum of squared distances."""

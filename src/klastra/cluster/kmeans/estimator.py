@@ -10,7 +10,13 @@ from klastra.cluster.kmeans.estimator_base import BaseKMeans, require_enough_row
 from klastra.cluster.kmeans.refine import refine
 from klastra.cluster.kmeans.restarts import best_run
 from klastra.cluster.kmeans.starts import plan_plus_plus
-from klastra.compute.inputs import check_rows, check_weights, require_choice, require_integer
+from klastra.compute.inputs import (
+    borrowed_generator,
+    check_rows,
+    check_weights,
+    require_choice,
+    require_integer,
+)
 from klastra.compute.rows import take_points
 
 
@@ -90,12 +96,11 @@ class KMeans(BaseKMeans):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster `X`: an array, a data frame or a sparse matrix of shape (n_samples, n_features)."""
-        with self._fitting():
+        with self._fitting(), borrowed_generator(self.random_state) as random:
             data = self._read(X, sample_weight, reset=True)
             require_enough_rows(data.size, self.n_clusters)
             present = data.present()
             tolerance = present.tolerance(self.tol)
-            random = check_random_state(self.random_state)
             plans = [self._plan_start(present, random) for _ in range(self._count_starts(10))]
             best = best_run(present, self.n_clusters, plans, self.max_iter, tolerance)
             if self.refine:

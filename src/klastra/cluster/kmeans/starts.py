@@ -116,12 +116,13 @@ def _plus_plus(data: Data, count: int, trials: int, uniforms: np.ndarray) -> np.
 
 def _choose(search: _Search, uniforms: np.ndarray, chosen: np.ndarray) -> None:
     trials = search.rows.size - 1
-    for index in range(chosen.size):  # At first every candidate is the first centre itself.
+    for index in range(chosen.size):
+        # At first the only candidate is the first centre, which the second pass takes in.
+        candidates = trials if index else 1
         _load_points(search)
-        _measure(search.blocks, search, index == 0)
-        chosen[index] = _keep_best_and_draw(
-            search, trials if index else 1, uniforms[index * trials : (index + 1) * trials]
-        )
+        _measure(search.blocks, search, candidates, index > 1, 0 < index < chosen.size - 1)
+        draws = uniforms[index * trials : (index + 1) * trials]
+        chosen[index] = _keep_best_and_draw(search, candidates, index > 0, draws)
         report(_STAGE, index + 1, chosen.size)
 
 
@@ -137,7 +138,7 @@ def _farthest_first(data: Data, count: int, uniform: np.ndarray) -> np.ndarray:
     chosen = search.rows.repeat(count)
     for index in range(1, count):
         _load_points(search)
-        _measure(search.blocks, search, index == 1)
+        _measure(search.blocks, search, 0, index > 1, True)
         chosen[index] = search.rows[0] = search.closest[: data.size].argmax()
         report(_STAGE, index + 1, count)
     return chosen
@@ -153,7 +154,10 @@ def _load_points(search: _Search) -> None:
 
 @block_pass
 @kernel
-def _measure(start: int, stop: int, search: _Search, is_first: bool) -> None:
+def _measure(
+    start: int, stop: int, search: _Search, candidates: int, reads: bool, writes: bool
+) -> None:
+    """Lower `closest` by the newest centre, if it `writes`; it is blank unless it `reads`."""
     X, weights, _, _, points, _, closest, sums = search
     panel = simd.heap_array(panel_height(X), LANES_64, closest)
     distances = simd.heap_array(points.order.size + TILE_POINTS, CHUNK, closest)
@@ -165,20 +169,22 @@ def _measure(start: int, stop: int, search: _Search, is_first: bool) -> None:
             count_up(offsets, count)
             for at in range(CHUNK):
                 padded_weights[at] = weight_of(weights, first + at) if at < count else 0.0
-        if is_first or not _fill_near(
+        if not reads or not _fill_near(
             search.sketch, search, first, offsets, count, panel, distances
         ):
             fill_distances(X, first, offsets, count, points, panel, distances)
         for at in range(0, count, LANES_64):
             lowered = simd.load(distances, (0, at))
-            if not is_first:
+            if reads:
                 lowered = simd.minimum(lowered, simd.load(closest, first + at))
-            simd.store(closest, first + at, lowered)
-        for point in range(1, min(2, sums.shape[0]) if is_first else sums.shape[0]):
+                simd.store(distances, (0, at), lowered)
+            if writes:
+                simd.store(closest, first + at, lowered)
+        for point in range(1, 1 + candidates):
             total = simd.zeros_for(closest)
             for at in range(0, count, LANES_64):
                 lowered = simd.minimum(
-                    simd.load(closest, first + at), simd.load(distances, (point, at))
+                    simd.load(distances, (0, at)), simd.load(distances, (point, at))
                 )
                 total = simd.multiply_add(lowered, simd.load(padded_weights, at), total)
             sums[point, first // CHUNK] = simd.lane_sum(total)
@@ -231,7 +237,7 @@ def _fill_near(
 
 
 @kernel
-def _keep_best_and_draw(search: _Search, candidates: int, uniforms: np.ndarray) -> int:
+def _keep_best_and_draw(search: _Search, candidates: int, reads: bool, uniforms: np.ndarray) -> int:
     """Make the best candidate the newest centre and return its row; draw the next candidates."""
     rows, sums = search.rows, search.sums
     best, lowest = 1, np.inf
@@ -243,12 +249,12 @@ def _keep_best_and_draw(search: _Search, candidates: int, uniforms: np.ndarray) 
             best, lowest = candidate, total
     rows[0] = rows[best]
     for trial in range(uniforms.size):
-        rows[1 + trial] = _locate(search, best, uniforms[trial] * lowest)
+        rows[1 + trial] = _locate(search, best, reads, uniforms[trial] * lowest)
     return rows[0]
 
 
 @helper
-def _locate(search: _Search, newest: int, target: float) -> int:
+def _locate(search: _Search, newest: int, reads: bool, target: float) -> int:
     """The first row at which the running sum of weighted squared distances reaches `target`."""
     X, weights, _, _, points, _, closest, sums = search
     chunk, running = 0, 0.0
@@ -257,7 +263,8 @@ def _locate(search: _Search, newest: int, target: float) -> int:
         chunk += 1
     row, last = chunk * CHUNK, min((chunk + 1) * CHUNK, X.shape[0]) - 1
     while row < last:
-        running += weight_of(weights, row) * min(closest[row], row_distance(X, row, points, newest))
+        distance = row_distance(X, row, points, newest)
+        running += weight_of(weights, row) * (min(closest[row], distance) if reads else distance)
         if running >= target:
             break
         row += 1
