@@ -35,6 +35,7 @@ def everything(X):
     full = KMeans(70, max_iter=8, random_state=0).fit(X, sample_weight=weights)
     quick = MiniBatchKMeans(20, max_iter=1, metric="cosine", random_state=0).fit(X)
     results = [full.cluster_centers_, full.labels_, full.inertia_, full.transform(X)]
+    results += [KMeans(4, n_init=21, max_iter=3, random_state=0).fit(X).cluster_centers_]
     results += [quick.cluster_centers_, quick.inertia_]
     results += [metrics.silhouette_samples(X[:3000], quick.labels_[:3000])]
     results += metrics.evaluate(X, quick.labels_, sample_size=3000).values()
@@ -83,17 +84,18 @@ def test_tasks_really_run_side_by_side_and_may_nest():
         assert map_threads(task, [1, 2, 3]) == [[1, 2], [2, 4], [3, 6]]
 
 
-def test_ctrl_c_drops_the_waiting_tasks():
+@pytest.mark.parametrize("outer", [1, 4])
+def test_ctrl_c_drops_the_waiting_tasks_at_every_level(outer):
     started, pause = [], threading.Event()
 
     def task(number):
         started.append(number)
-        if number == 3:
+        if len(started) == 9:
             _thread.interrupt_main()
         pause.wait(0.01)
 
     with thread_limit(2), pytest.raises(KeyboardInterrupt):
-        map_threads(task, range(1000))
+        map_threads(lambda _: map_threads(task, range(1000)), range(outer))
     assert len(started) < 500
 
 
@@ -110,9 +112,9 @@ def test_progress_is_reported_and_an_interrupted_fit_changes_nothing(estimator, 
         if progress.stage.endswith("steps"):
             raise KeyboardInterrupt
 
-    X = awkward("blobs", 0, 5000, 3)
+    X = awkward("blobs", 0, 90_000, 3)
     model = estimator(9, verbose=1, random_state=0).fit(X)
-    assert "steps: 1 of at most" in capsys.readouterr().out
+    assert "steps: 2 of at most" in capsys.readouterr().out
     with listening(interrupt), pytest.raises(KeyboardInterrupt):
         model.set_params(verbose=0).fit(X[:, :2])
     assert capsys.readouterr().out == ""
@@ -140,7 +142,7 @@ def test_the_cache_is_used_but_never_when_stale_or_damaged(tmp_path):
         file.write_bytes(file.read_bytes()[:-9])
     assert python(COUNT_COMPILATIONS, **environment) == ["2.0", "True"]
     callee = copy / "compute" / "points.py"  # Not the file of any kernel that calls it.
-    callee.write_text(callee.read_text().replace("total += gap * gap", "total += 3 * gap * gap"))
+    callee.write_text(callee.read_text().replace("total += one * one", "total += 3 * one * one"))
     assert python(COUNT_COMPILATIONS, **environment) == ["6.0", "True"]
 
 

@@ -16,6 +16,9 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from klastra import KMeans, MiniBatchKMeans, kmeans_plusplus
+from klastra.cluster.kmeans.data import Data
+from klastra.cluster.kmeans.starts import plan_farthest_first
+from klastra.compute.inputs import check_rows
 
 ESTIMATORS = [KMeans, MiniBatchKMeans]
 INITS = ["k-means++", "random", "farthest"]
@@ -76,6 +79,19 @@ def test_plus_plus_draws_scikit_learns_rows(seed, trials):
     theirs = sklearn.cluster.kmeans_plusplus(X, 20, **options)
     assert_array_equal(ours[1], theirs[1])
     assert_array_equal(ours[0], theirs[0])
+
+
+def test_plus_plus_rounds_float32_sums_as_scikit_learn_does():
+    """Not every time, since its total depends on the BLAS; but exact sums match one time in five."""
+    X = awkward("blobs", 0, 100_000, 8, np.float32)
+    draws = [
+        [
+            choose(X, 8, random_state=seed)[1].tolist()
+            for choose in (kmeans_plusplus, sklearn.cluster.kmeans_plusplus)
+        ]
+        for seed in range(20)
+    ]
+    assert sum(ours == theirs for ours, theirs in draws) >= 14
 
 
 def test_an_empty_cluster_is_refilled_as_in_scikit_learn():
@@ -152,10 +168,6 @@ def test_rows_far_beyond_the_others_are_predicted_exactly():
 
 @pytest.mark.parametrize("layout", [np.array, sparse.csr_array])
 def test_farthest_first_takes_the_farthest_row_each_time(layout):
-    from klastra.cluster.kmeans.data import Data
-    from klastra.cluster.kmeans.starts import plan_farthest_first
-    from klastra.compute.inputs import check_rows
-
     X = awkward("blobs", 3, 517, 7)
     rows = plan_farthest_first(Data(check_rows(layout(X))), 12, np.random.RandomState(0))()
     for count in range(1, 12):
@@ -386,3 +398,31 @@ def test_bad_shapes_and_weights_are_named(estimator):
 def test_a_bad_parameter_is_quoted(name, value):
     with pytest.raises(ValueError, match=f"'{name}' parameter .* Got {value!r}"):
         KMeans(**{name: value}).fit(np.eye(9))
+
+
+# Wide rows, which are pruned by their projection
+
+
+def embeddings(seed, dtype, offset):
+    random = np.random.default_rng(seed)
+    X = (
+        random.normal(size=(8201, 67))
+        + random.normal(size=(40, 67))[random.integers(40, size=8201)]
+    )
+    X *= np.arange(1, 68) ** -0.7
+    X[:3] *= 1e6
+    X[100:200] = X[200:300]
+    return (X @ np.linalg.qr(random.normal(size=(67, 67)))[0] + offset).astype(dtype)
+
+
+@pytest.mark.parametrize(("dtype", "offset"), [(np.float32, 100), (np.float64, 1e7)])
+@pytest.mark.parametrize("k", [9, 75, 300])
+def test_the_sketch_changes_no_result(k, dtype, offset, monkeypatch):
+    X = embeddings(k, dtype, offset)
+    assert Data(check_rows(X)).projection_for(k) is not None
+    model = KMeans(k, max_iter=12, tol=0, random_state=0)
+    centres, labels = model.fit(X).cluster_centers_, model.labels_
+    assert_nearest(X, centres, labels)
+    monkeypatch.setattr(Data, "projection_for", lambda *_: None)
+    assert_array_equal(model.fit(X).cluster_centers_, centres)
+    assert_array_equal(model.labels_, labels)

@@ -69,6 +69,7 @@ def lloyd(data: Data, start: np.ndarray, max_steps: int, tolerance: float) -> Cl
     while True:
         step, inertia, has_empty = steps(run, step, int(max_steps), float(tolerance))
         if not has_empty:
+            report("k-means finished, steps", step, max_steps)
             return Clustering(points.exact, bounds.labels, inertia, step)
         if 0 < inertia < at_relocation:  # If it has stopped falling, it is rounding error.
             run, at_relocation = _relocate(data, run), inertia
