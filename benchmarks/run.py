@@ -1,7 +1,7 @@
 """Time workloads beside their peers, check that the answers agree, and print a table.
 
 Each contender runs in a process of its own. It is called once to warm up, and then again until two
-seconds have passed; the median counts. Memory is the peak above what the process held before a call.
+seconds have passed; the median counts. Memory is the peak above what was held before a call.
 """
 
 import argparse

@@ -104,13 +104,13 @@ def lloyd_steps(description, target, make_input, k, steps):
 
 
 def method(name, description, make_input, k):
-    """A method of a KMeans that was fitted beforehand, to its own start."""
+    """A method of a KMeans that was fitted in the warm-up, to a few rows."""
     models = {}
 
     def call(library, X):
         if library not in models:
             model = import_module(CLUSTER_MODULES[library]).KMeans(k, init=X[:k], n_init=1)
-            models[library] = model.fit(X[:k])
+            models[library] = model.fit(X[: 20 * k])
         return getattr(models[library], name)(X)
 
     contenders = {library: partial(call, library) for library in (OURS, "scikit-learn", "intelex")}

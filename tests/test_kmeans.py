@@ -82,7 +82,7 @@ def test_plus_plus_draws_scikit_learns_rows(seed, trials):
 
 
 def test_plus_plus_rounds_float32_sums_as_scikit_learn_does():
-    """Not every time, since its total depends on the BLAS; but exact sums match one time in five."""
+    """Not always, since its total depends on the BLAS; but exact sums match one time in five."""
     X = awkward("blobs", 0, 100_000, 8, np.float32)
     draws = [
         [
@@ -426,3 +426,10 @@ def test_the_sketch_changes_no_result(k, dtype, offset, monkeypatch):
     monkeypatch.setattr(Data, "projection_for", lambda *_: None)
     assert_array_equal(model.fit(X).cluster_centers_, centres)
     assert_array_equal(model.labels_, labels)
+
+
+@pytest.mark.parametrize("far", [1e9, 1e18, 1e100])
+def test_a_start_far_from_the_rows_costs_no_digits(far):
+    X = awkward("blobs", 0, 50, 3)
+    model = KMeans(1, init=[[far, 0, -far]]).fit(X)
+    assert_allclose(model.cluster_centers_[0], X.mean(axis=0), rtol=1e-12)

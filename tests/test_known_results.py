@@ -1,4 +1,4 @@
-"""Values from scikit-learn 1.9.1 on the example data; those of Dunn's index are from brute force."""
+"""Values from scikit-learn 1.9.1 on the example data; Dunn's index is from brute force."""
 
 import numpy as np
 import pytest

@@ -6,7 +6,6 @@ the first sum of squares that is computed, and `require_computable` then finds t
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -27,7 +26,7 @@ def require(holds: Any, name: str, value: Any, expected: str) -> None:
 
 
 def require_integer(name: str, value: Any, least: int, alternatives: tuple[Any, ...] = ()) -> None:
-    if not (isinstance(value, int | Integral) and value >= least):
+    if not (isinstance(value, int | np.integer) and value >= least):
         expected = " or ".join([f"an integer of at least {least}", *map(repr, alternatives)])
         require(isinstance(value, str | None) and value in alternatives, name, value, expected)
 

@@ -32,6 +32,11 @@ class Points(NamedTuple):
     origin: np.ndarray
     scale: float
 
+    def copy(self) -> "Points":
+        return self._replace(
+            exact=self.exact.copy(), table=self.table.copy(), norms=self.norms.copy()
+        )
+
 
 def typical_rows(X: np.ndarray) -> np.ndarray:
     return X[:: -(-X.shape[0] // 31)]
@@ -58,7 +63,7 @@ def make_points(
     dtype: Any = np.float64,
     order: np.ndarray | None = None,
 ) -> Points:
-    """Room for measuring `exact`, which is not copied, against the rows `X`. Call `refresh` next."""
+    """Room to measure `exact`, which is not copied, against the rows `X`. Call `refresh` next."""
     count, columns = exact.shape
     if isinstance(X, np.ndarray):
         table = np.zeros((round_up(count, TILE_POINTS), columns), dtype)

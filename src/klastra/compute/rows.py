@@ -32,9 +32,13 @@ UNWEIGHTED.flags.writeable = False
 
 
 def as_rows(X: Any) -> Rows:
-    """A C-ordered float array or a CSR matrix, with every detail fixed that kernels specialise on."""
+    """A C-ordered float array or a CSR matrix, with all fixed that kernels specialise on."""
     if isinstance(X, np.ndarray):
         return read_only(X)
+    return sparse_rows(X)
+
+
+def sparse_rows(X: Any) -> SparseRows:
     if not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()

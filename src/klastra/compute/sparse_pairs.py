@@ -12,7 +12,7 @@ from klastra.compute import simd
 from klastra.compute.blocks import block_pass, split
 from klastra.compute.compilation import helper, kernel
 from klastra.compute.inputs import require_computable
-from klastra.compute.rows import SparseRows, as_matrix, as_rows
+from klastra.compute.rows import SparseRows, as_matrix, sparse_rows
 from klastra.compute.tile import CANCELLATION
 
 
@@ -27,7 +27,7 @@ class Index(NamedTuple):
         matrix = as_matrix(X).astype(np.float64)
         norms = matrix.power(2).sum(axis=1)
         require_computable(X, norms.max())
-        return cls(as_rows(matrix), as_rows(matrix.T.tocsr()), norms)
+        return cls(sparse_rows(matrix), sparse_rows(matrix.T.tocsr()), norms)
 
     def distances(self, start: int, stop: int, squared: bool) -> np.ndarray:
         """From rows `start` to `stop` to all rows."""

@@ -14,7 +14,7 @@ from klastra.compute.rows import Rows, SparseRows, read_only, values_of
 
 
 def unit_rows(X: Rows, dtype: Any = None) -> tuple[Rows, np.ndarray]:
-    """A scaled copy of `X`, and which rows are zero: those have no direction and stay as they are."""
+    """A scaled copy of `X`, and which rows are zero: those have no direction and stay zero."""
     values = values_of(X)
     edges = (
         X.indptr if isinstance(X, SparseRows) else read_only(np.arange(X.shape[0] + 1) * X.shape[1])

@@ -2,7 +2,7 @@
 
 `table[strip, column]` holds that column of eight points, one cache line. A point is its lane of the
 table times a factor of its own, so it can be scaled at no cost. `norms` has three rows: each lane's
-squared length, in a high and a low part so that subtracting from it cancels exactly; and the factor.
+squared length, in a high and a low part so that subtraction cancels exactly; and the factor.
 """
 
 import math

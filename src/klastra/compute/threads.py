@@ -80,6 +80,10 @@ def map_threads(function: Callable[[Task], Result], tasks: Sequence[Task]) -> li
     return results
 
 
+def call_all(tasks: Sequence[Callable[[], Result]]) -> list[Result]:
+    return map_threads(lambda task: task(), tasks)
+
+
 def reduce_threads(
     function: Callable[[Task], Result],
     combine: Callable[[Result, Result], Result],

@@ -45,7 +45,7 @@ def _most_agreeing(classes: Partition, clusters: Partition) -> int:
 
 
 class ClusterMatch(NamedTuple):
-    """Cluster `first[i]` of one model is paired with `second[i]` of the other, `distances[i]` away."""
+    """Cluster `first[i]` of one model pairs with `second[i]` of the other, `distances[i]` away."""
 
     first: np.ndarray
     second: np.ndarray

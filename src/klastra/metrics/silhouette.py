@@ -149,7 +149,7 @@ def _from_centroids(
 
 
 def _own_and_nearest(means: np.ndarray, labels: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """From mean distances to each cluster: the sum over a row's own, and the least of the others."""
+    """From mean distances to each cluster: the sum over a row's own, and the least other."""
     at_own = np.arange(len(labels)), labels
     own = means[at_own] * sizes[labels]
     means[at_own] = np.inf

@@ -157,7 +157,7 @@ def _meet(
 def _close_cluster(
     start: int, stop: int, top: int, size: int, sums: np.ndarray, totals: _Totals
 ) -> None:
-    """Book `sums`, over the cluster of rows `start` to `stop`, to the rows from `top`; clear them."""
+    """Move `sums`, over the cluster of rows `start` to `stop`, to the totals from row `top`."""
     share = 1 / (stop - start)
     for at in range(size):
         row = np.uint64(top + at)

@@ -1,8 +1,8 @@
 """The curve of k-means' sum of squares W over k, and its elbow.
 
 Each k starts, among others, from the previous solution with its worst cluster split, and is then
-refined, so the curve never rises. Without groups, W falls as a power of k: a straight line on log-log axes. An elbow
-is therefore judged by the slope on those axes, in two ways.
+refined, so the curve never rises. Without groups, W falls as a power of k: a straight line on
+log-log axes. An elbow is therefore judged by the slope on those axes, in two ways.
 
 - Sharp: the slope into k is several times that of the steps just after it. Only neighbours are
   compared, so the range does not matter. If groups nest, the last such k is taken.

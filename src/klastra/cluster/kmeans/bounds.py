@@ -66,7 +66,7 @@ def loosen(base: int, rows: int, groups: Groups, bounds: Bounds) -> None:
 def list_doubtful(
     base: int, rows: int, bounds: Bounds, first: int, last: int, listed: np.ndarray
 ) -> int:
-    """List the rows for which groups `first` to `last` may hold a nearer centre, and pad the list."""
+    """List the rows for which groups `first` to `last` may hold a nearer centre, with padding."""
     count = 0
     for at in range(0, rows, LANES_32):
         lowest = simd.load(bounds.lower, (first, base + at))

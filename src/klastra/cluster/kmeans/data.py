@@ -27,7 +27,7 @@ _FEW_VALUES = 4096  # NumPy is then quick enough, and a first fit has two kernel
 class Data:
     """Rows and their weights.
 
-    `spherical` rows have unit length, and so will their centres; `is_zero` marks any that have none.
+    `spherical` rows have unit length, and so will their centres; `is_zero` marks the exceptions.
     """
 
     def __init__(
@@ -76,7 +76,7 @@ class Data:
 
     @cached_property
     def _projection(self) -> Projection | None:
-        return project(self.X, *self.frame)
+        return project(self.X, *self.frame) if isinstance(self.X, np.ndarray) else None
 
     @cached_property
     def origin(self) -> np.ndarray:

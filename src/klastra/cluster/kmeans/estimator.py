@@ -95,7 +95,7 @@ class KMeans(BaseKMeans):
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Cluster `X`: an array, a data frame or a sparse matrix of shape (n_samples, n_features)."""
+        """Cluster `X`: an array, data frame or sparse matrix of shape (n_samples, n_features)."""
         with self._fitting(), borrowed_generator(self.random_state) as random:
             data = self._read(X, sample_weight, reset=True)
             require_enough_rows(data.size, self.n_clusters)
@@ -105,9 +105,8 @@ class KMeans(BaseKMeans):
             best = best_run(present, self.n_clusters, plans, self.max_iter, tolerance)
             if self.refine:
                 best = refine(present, best, self.max_iter, tolerance, random)
-            centres, labels, squares, self.n_iter_ = self._fill(present, best)
-            self._store(data, *((labels, squares) if present is data else data.label(centres)))
-            self.cluster_centers_ = centres.astype(data.dtype)
+            self._keep(data, present, best)
+            self.n_iter_ = best.steps
         return self
 
     def _check_parameters(self) -> None:

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -49,6 +49,7 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
     random_state: Any
     metric: str
     n_jobs: int | None
+    cluster_centers_: np.ndarray
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
         """Fit, and return `labels_`."""
@@ -113,7 +114,9 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
         is_valid = self.n_jobs is None or (isinstance(self.n_jobs, Integral) and self.n_jobs != 0)
         require(is_valid, "n_jobs", self.n_jobs, "None or an integer other than 0")
         is_named = isinstance(self.init, str)
-        is_valid = self.init in _STARTS if is_named else callable(self.init) or np.ndim(self.init)
+        is_valid = (
+            self.init in _STARTS if is_named else callable(self.init) or np.ndim(self.init) > 0
+        )
         require(
             is_valid, "init", self.init, "'k-means++', 'random', 'farthest', an array or a function"
         )
@@ -177,27 +180,25 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
                 )
         return partial(data.representable, start.copy())
 
-    def _fill(self, data: Data, clustering: Clustering) -> Clustering:
-        """Leave no cluster empty, or warn that the data has too few distinct rows for that."""
-        clustering = fill_empty(data, clustering)
-        if (
-            clustering.inertia == 0
-            and (empty := empty_clusters(clustering.labels, self.n_clusters)).size
-        ):
+    def _keep(self, data: Data, present: Data, clustering: Clustering) -> None:
+        """Adopt a clustering of the `present` rows of `data`, with no cluster needlessly empty."""
+        centres, labels, squares, _ = fill_empty(present, clustering)
+        if squares == 0 and (empty := empty_clusters(labels, self.n_clusters)).size:
             message = (
                 f"Number of distinct clusters ({self.n_clusters - empty.size}) found smaller than "
                 f"n_clusters ({self.n_clusters}): X has no more distinct rows than that."
             )
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
-        return clustering
+        self.cluster_centers_ = centres.astype(data.dtype)
+        self._keep_labels(data, *((labels, squares) if present is data else data.label(centres)))
 
-    def _store(self, data: Data, labels: np.ndarray, squares: float) -> None:
+    def _keep_labels(self, data: Data, labels: np.ndarray, squares: float) -> None:
         self.labels_ = labels.view(np.int32)
         self.inertia_ = data.inertia(squares)
 
 
 def require_number(name: str, value: Any) -> None:
-    is_valid = isinstance(value, float | Real) and 0 <= value < np.inf
+    is_valid = isinstance(value, float | int | np.floating | np.integer) and 0 <= value < np.inf
     require(is_valid, name, value, "a number of at least 0")
 
 

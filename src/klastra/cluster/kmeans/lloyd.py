@@ -1,7 +1,7 @@
 """Lloyd's algorithm (1982): give each row to its nearest centre, move each centre to its mean.
 
-A step costs O(rows × centres × columns) at most, and far less once bounds hold. Steps, stopping rule
-and the treatment of empty clusters are scikit-learn's, so that equal starts give equal clusters.
+A step costs O(rows × centres × columns) at most, and far less once bounds hold. Steps, stopping
+rule and the treatment of empty clusters are scikit-learn's, so equal starts give equal clusters.
 """
 
 import math
@@ -51,18 +51,10 @@ def lloyd(data: Data, start: np.ndarray, max_steps: int, tolerance: float) -> Cl
     X, blocks = data.X, split_for(data.X, len(start))
     points, groups = arrange(X, start.copy(), data.frame, reused=True)
     sketch = make_sketch(data.projection_for(len(start)), points.order)
-    bounds, sums = make_bounds(data.size, groups), Sums.near(X, start, kept_up=True)
+    bounds, sums = make_bounds(data.size, groups), Sums.near(X, _anchors(data, start), kept_up=True)
+    targets = start.astype(data.dtype)
     run = _Run(
-        X,
-        data.weights,
-        data.spherical,
-        blocks,
-        points,
-        groups,
-        sketch,
-        bounds,
-        sums,
-        start.astype(data.dtype),
+        X, data.weights, data.spherical, blocks, points, groups, sketch, bounds, sums, targets
     )
     steps = _steps if blocks.size < data.size else _compiled_steps
     step, at_relocation = 0, math.inf
@@ -73,6 +65,14 @@ def lloyd(data: Data, start: np.ndarray, max_steps: int, tolerance: float) -> Cl
             return Clustering(points.exact, bounds.labels, inertia, step)
         if 0 < inertia < at_relocation:  # If it has stopped falling, it is rounding error.
             run, at_relocation = _relocate(data, run), inertia
+
+
+def _anchors(data: Data, start: np.ndarray) -> np.ndarray:
+    """The start, except where it lies so far out that offsets from it would drown the rows."""
+    X, (origin, scale) = data.X, data.frame
+    if isinstance(X, np.ndarray) and np.abs(start - origin).max() * scale > 2.0**20:
+        return np.clip(start, X.min(axis=0), X.max(axis=0))
+    return start
 
 
 def _steps(run: _Run, step: int, max_steps: int, tolerance: float) -> tuple[int, float, bool]:

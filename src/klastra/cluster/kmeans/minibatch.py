@@ -9,9 +9,7 @@ is put on a row where another one already sits.
 """
 
 import math
-import operator
 from collections.abc import Callable
-from copy import copy
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -35,7 +33,7 @@ from klastra.compute.points import (
 )
 from klastra.compute.progress import report
 from klastra.compute.rows import SparseRows, row_size, take, take_points
-from klastra.compute.threads import map_threads
+from klastra.compute.threads import call_all
 
 _MOST_VALUES_AHEAD = 2**20  # So that the drawn rows stay in the processor's cache.
 
@@ -125,7 +123,8 @@ def descend(
             descent.label(current[0])
         following = draw(ahead) if ahead else None
         labelling = descent.labelling_tasks(following[0]) if following else []
-        if map_threads(operator.call, [partial(take_steps, *current), *labelling])[0]:
+        tasks: list[Callable[[], Any]] = [partial(take_steps, *current), *labelling]
+        if call_all(tasks)[0]:
             ahead = min(2 * ahead or 1, most_ahead)
         else:
             ahead, following = 0, None
@@ -150,7 +149,7 @@ class Descent:
         return strips.read_out(table, norms, len(exact)) if self.is_sparse else exact.copy()
 
     def window(self, batches: Data) -> Window:
-        points = self.points if self.is_sparse else Points(*map(copy, self.points))
+        points = self.points if self.is_sparse else self.points.copy()
         return Window(batches, make_bounds(batches.size, self.groups), points)
 
     def labelling_tasks(self, window: Window) -> list[Callable[[], float]]:
@@ -172,9 +171,7 @@ class Descent:
         ]
 
     def label(self, window: Window) -> None:
-        require_finite(
-            window.batches.X, sum(map_threads(operator.call, self.labelling_tasks(window)))
-        )
+        require_finite(window.batches.X, sum(call_all(self.labelling_tasks(window))))
 
     def step(self, window: Window, start: int, stop: int) -> float:
         """Learn from some rows of a labelled window, and return their inertia."""

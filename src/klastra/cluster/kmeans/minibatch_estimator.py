@@ -12,7 +12,6 @@ from klastra.cluster.kmeans.estimator_base import BaseKMeans, require_enough_row
 from klastra.cluster.kmeans.lloyd import Clustering, fill_empty
 from klastra.cluster.kmeans.minibatch import Descent, Stopping, Tallies, descend
 from klastra.compute.inputs import require_choice, require_integer
-from klastra.compute.progress import report
 
 
 class MiniBatchKMeans(BaseKMeans):
@@ -37,7 +36,7 @@ class MiniBatchKMeans(BaseKMeans):
     n_init : int or "auto", default="auto"
         Starts to compare; only the best is run. "auto" is 3 for "random" or a callable, else 1.
     reassignment_ratio : float, default=0.01
-        A centre that has won less than this share of the heaviest one's weight moves to a random row.
+        A centre with less than this share of the heaviest one's weight moves to a random row.
 
     Attributes
     ----------
@@ -85,7 +84,7 @@ class MiniBatchKMeans(BaseKMeans):
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Cluster `X`: an array, a data frame or a sparse matrix of shape (n_samples, n_features)."""
+        """Cluster `X`: an array, data frame or sparse matrix of shape (n_samples, n_features)."""
         with self._fitting():
             data = self._read(X, sample_weight, reset=True)
             require_enough_rows(data.size, self.n_clusters)
@@ -106,14 +105,11 @@ class MiniBatchKMeans(BaseKMeans):
             descend(present, descent, batch, stopping, random)
             centres = data.representable(descent.centres())
             if self.compute_labels:
-                centres, labels, squares, _ = self._fill(
-                    present, Clustering(centres, *present.label(centres), 0)
-                )
-                self._store(data, *((labels, squares) if present is data else data.label(centres)))
+                self._keep(data, present, Clustering(centres, *present.label(centres), 0))
             else:
-                vars(self).pop("labels_", None)
+                self.__dict__.pop("labels_", None)
                 self.inertia_ = present.inertia(stopping.average / batch * present.total_weight)
-            self.cluster_centers_ = centres.astype(data.dtype)
+                self.cluster_centers_ = centres.astype(data.dtype)
             self.n_steps_ = stopping.steps
             self.n_iter_ = -(-stopping.steps * batch // present.size)
         return self
@@ -141,7 +137,7 @@ class MiniBatchKMeans(BaseKMeans):
             dtype = data.dtype if is_first else self.cluster_centers_.dtype
             self.cluster_centers_ = descent.centres().astype(dtype)
             if self.compute_labels:
-                self._store(data, *data.label(self._fitted_centres()))
+                self._keep_labels(data, *data.label(self._fitted_centres()))
             self.n_steps_ += 1
         return self
 
@@ -160,14 +156,8 @@ class MiniBatchKMeans(BaseKMeans):
     ) -> np.ndarray:
         """The start with the lowest inertia on a sample of its own."""
         judge = data.subset(random.randint(0, data.size, size))
-        best, lowest = None, math.inf
-        for done in range(starts):
-            start = self._sampled_start(data, size, random)
-            inertia = judge.label(start)[1] if starts > 1 else 0
-            if inertia < lowest:
-                best, lowest = start, inertia
-            report("k-means starts", done + 1, starts)
-        return best
+        found = (self._sampled_start(data, size, random) for _ in range(starts))
+        return next(found) if starts == 1 else min(found, key=lambda start: judge.label(start)[1])
 
     def _sampled_start(self, data: Data, size: int, random: np.random.RandomState) -> np.ndarray:
         sample = data.subset(random.randint(0, data.size, size)) if size < data.size else data

@@ -168,4 +168,4 @@ def bound_below(squared: float, scale: float) -> np.float32:
 
 @helper
 def _scaled_root(squared: float, scale: float) -> np.float32:
-    return math.sqrt(np.float32(squared * scale * scale))
+    return np.float32(math.sqrt(np.float32(squared * scale * scale)))

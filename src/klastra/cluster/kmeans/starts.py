@@ -5,8 +5,8 @@ squared distance from those chosen; the greedy form draws several and keeps the 
 sum of squares most, the first on a tie. Farthest-first (Gonzalez 1985) takes the farthest row, the
 first on a tie. Both make one pass over the rows for each centre.
 
-Random numbers are used exactly as scikit-learn uses them, so a seed gives the same rows. Each method
-takes its numbers at once and returns a `Plan` for the rest, so that starts can run side by side.
+Random numbers are used exactly as scikit-learn uses them, so a seed gives the same rows. Each
+method takes its numbers at once and returns a `Plan` for the rest, so starts can run side by side.
 """
 
 import math
