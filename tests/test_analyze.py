@@ -94,7 +94,9 @@ def test_a_rare_far_group_survives_the_sample():
         (X, {"k": 2.5}, "--k"),
         (X, {"scale": "log"}, "--scale"),
         (X[:0], {}, "no rows"),
-        (X[:1], {}, "constant"),
+        (X[:1], {}, "only one row"),
+        (X[[0, 0]], {}, "constant"),
+        (X, {"seed": None}, "--seed"),
         (X[:, 0], {}, "2-D array"),
         (pd.DataFrame({"a": [1, np.inf, 2]}), {}, "'a' has 'inf' at row index 1"),
     ],
@@ -150,3 +152,20 @@ def test_a_failed_save_changes_nothing(analysis, tmp_path, monkeypatch):
         with pytest.raises(KeyboardInterrupt):
             analysis.save(folder, overwrite=True)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_earlier_labels_are_not_clustered_on(analysis, tmp_path):
+    rows, _ = analysis.save(tmp_path)
+    again = klastra.analyze(rows)
+    assert again.summary.columns["cluster"].reason == "labels of an earlier clustering"
+    assert again.scores == pytest.approx(analysis.scores)
+
+
+def test_a_range_may_run_far_past_the_rows():
+    assert klastra.analyze(X[::10], k=range(2, 10**30)).summary.candidates[-1].k == 14
+
+
+@pytest.mark.parametrize("unit", [1, 1e-3, 1e4])
+def test_age_and_spending_in_any_unit(unit):
+    rows = np.array([[20, 50_000], [23, 55_000], [40, 50_500]]) * [1, unit]
+    assert klastra.analyze(rows).labels.tolist() == [0, 0, 1]

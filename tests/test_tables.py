@@ -4,6 +4,7 @@ import csv
 import io
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from sklearn import preprocessing
@@ -253,3 +254,67 @@ def test_no_unit_matters_even_where_most_values_are_equal(scale, unit):
     values = pl.DataFrame({"a": column, "b": column * unit})
     matrix = tables.encode_matrix(values, tables.fit_encodings(values, scale))
     np.testing.assert_allclose(matrix[:, 0], matrix[:, 1])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_a_named_encoding_keeps_its_byte_order_mark(read, tmp_path, encoding):
+    table = read("\ufeffa,b\n1,2\n3,5\n".encode(encoding), encoding=encoding)
+    table.original.write(tmp_path / "out", pl.DataFrame({"new": [0, 1]}))
+    assert table.cells.columns == ["a", "b"]
+    assert (tmp_path / "out").read_bytes() == "\ufeffa,b,new\n1,2,0\n3,5,1\n".encode(encoding)
+
+
+@pytest.mark.parametrize(
+    ("line_end", "inside"), [("\r\n", "\r\n"), ("\r\n", "\n"), ("\n", "\r\n"), ("\r", "\r")]
+)
+def test_line_breaks_in_cells_are_written_back_unchanged(rewrite, line_end, inside):
+    lines = ["note,a", f'"x{inside}{inside}y",1', "z,2", f'"{inside}",5']
+    after = [f"{line},{new}{line_end}" for line, new in zip(lines, ["new", 0, 1, 2], strict=True)]
+    assert rewrite(line_end.join(lines)) == "".join(after).encode()
+
+
+def test_a_last_row_rated_average_is_data(read):
+    table = read("name,rating,a\nx,good,1\ny,bad,3\nz,good,7\nw,average,5\n")
+    assert (table.cells["a"].to_list(), table.notes) == (["1", "3", "7", "5"], ())
+
+
+@pytest.mark.parametrize("header", [["town", "2019", "2020"], ["Ely", "n.d.", "1.5"]])
+def test_numbers_taken_as_names_are_pointed_out(read, header):
+    (note,) = read(as_text(header=header)).notes
+    assert "--header 0" in note
+
+
+@pytest.mark.parametrize("header", [-1, 26, 10**30])
+def test_a_header_outside_the_file_is_refused(read, header):
+    with pytest.raises(ValueError, match="no row of the file starts on that line"):
+        read(as_text(), header=header)
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_declared_categories_are_not_numbers(library):
+    shops, sizes = ["7", "30", "7"], [1.5, 2, 4]
+    if library == "pandas":
+        frame = pd.DataFrame({"shop": pd.Categorical(map(int, shops)), "size": sizes})
+    else:
+        frame = pl.DataFrame({"shop": pl.Series(shops, dtype=pl.Categorical), "size": sizes})
+    table = tables.read_table(frame)
+    assert tables.choose_columns(table)[0]["shop"] == tables.Column("left out", "categories")
+    assert tables.choose_columns(table, include=["shop"])[1]["shop"].to_list() == [7, 30, 7]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        np.ma.masked_equal([[1], [-999], [4]], -999),
+        np.array([[1], [np.nan], [4]], np.longdouble),
+        np.array([[1], [None], [4]], object),
+    ],
+    ids=["masked", "long double", "objects"],
+)
+def test_blanks_in_arrays(source):
+    assert tables.choose_columns(tables.read_table(source))[1].rows() == [(1,), (None,), (4,)]
+
+
+def test_integers_wider_than_numpy_has():
+    table = tables.read_table(pl.DataFrame({"a": pl.Series([1, 2**70], dtype=pl.Int128)}))
+    assert tables.choose_columns(table)[1]["a"].to_list() == [1, 2.0**70]

@@ -45,7 +45,7 @@ def find_clusters(matrix: np.ndarray, k: int | range | None, seed: int) -> Clust
         raise ValueError(f"cannot make {allowed[0]:,} clusters of {rows}: lower --k")
     chosen: int | None
     chosen_by: Choice
-    if len(allowed) == 1:
+    if allowed[0] == allowed[-1]:
         model = KMeans(allowed[0], refine=True, random_state=seed).fit(sample)
         centers = {allowed[0]: model.cluster_centers_}
         chosen, chosen_by = allowed[0], "given"

@@ -107,8 +107,8 @@ def analyze(
     ValueError
         If the table cannot be read without a guess, or cannot be clustered as asked.
     """
-    if not 0 <= seed < 2**32:
-        raise ValueError(f"--seed must be from 0 to {2**32 - 1}, not {seed}")
+    if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**32:
+        raise ValueError(f"--seed must be a whole number from 0 to {2**32 - 1}, not {seed!r}")
     path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
     report("reading", 0, 1)
     table = tables.read_table(path or source, encoding=encoding, delimiter=delimiter, header=header)

@@ -19,6 +19,7 @@ _SAMPLE_ROWS = 2_000
 # Sums of squares stay finite below this.
 _LARGEST_VALUE = 1e150
 _ID_NAME = re.compile(r"(?i:(^|[\W_])id$|^id[\W_]|^unnamed: 0$)|[a-z](ID|Id)$")
+_LABEL_NAME = re.compile(r"(?i)cluster(_\d+)?")
 
 
 @dataclass(frozen=True)
@@ -40,12 +41,15 @@ def choose_columns(
     """Return every column's role, and the values of those in use, with null for a blank."""
     if decimal not in (None, *numbers.DECIMAL_MARKS):
         raise ValueError(f"--decimal must be '.' or ',', not {decimal!r}")
+    if table.cells.height == 1:
+        raise ValueError("the table has only one row: clustering needs at least two")
     names = table.cells.columns
     reasons = _deselected(names, include, exclude)
     wanted = [name for name in names if name not in reasons]
     samples = {name: _sample(table.cells[name]) for name in wanted}
     if include is None:
         reasons |= {name: why for name in wanted if (why := _why_not_numbers(samples[name]))}
+        reasons |= {name: "categories" for name in wanted if name in table.categorical}
         wanted = [name for name in wanted if name not in reasons]
     text = [samples[name] for name in wanted if table.cells[name].dtype == pl.String]
     decimal = decimal or numbers.evident_decimal(text) or table.likely_decimal
@@ -152,6 +156,8 @@ def _why_useless(values: pl.Series, *, asked_for: bool) -> str | None:
         return None
     if _ID_NAME.search(values.name):
         return "an identifier"
+    if _LABEL_NAME.fullmatch(values.name):
+        return "labels of an earlier clustering"
     return "a row number" if _is_row_number(filled) else None
 
 

@@ -1,5 +1,6 @@
 """Read a delimited text file as a table, and write it back with columns added."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +26,7 @@ class DelimitedFile:
 
     def write(self, path: Path, added: pl.DataFrame) -> None:
         with path.open("w", encoding=self.dialect.encoding, newline="") as file:
+            file.write(self.dialect.bom)
             for batch in self._with_ending(added).iter_slices(_RECORDS_PER_WRITE):
                 file.write(batch.select((pl.col("text") + pl.col("ending")).str.join()).item())
 
@@ -87,7 +89,7 @@ def read_delimited(
 def _headings(records: pl.DataFrame, cells: pl.DataFrame, header: int) -> tuple[str | None, ...]:
     if header == 0:
         return ()
-    row = records["line"].index_of(header) if header > 0 else None
+    row = records["line"].index_of(header) if 0 < header <= records[-1, "line"] else None
     if row is None:
         raise ValueError(f"--header {header}: no row of the file starts on that line")
     return cells.row(row)[: records[row, "fields"]]
@@ -123,7 +125,7 @@ def _notes(
         yield "There is no header, so columns are named by position (--header LINE sets one)."
     elif header > 1:
         yield f"The header is on line {header}; what stands above it was not clustered."
-    if headings and all((heading or "0").isdecimal() for heading in headings):
+    if any(re.fullmatch(r"\s*[-+]?\d[\d.,]*\s*", heading or "") for heading in headings):
         yield f"The numbers on line {header} were taken as names (--header 0 makes them data)."
     if blank := records.filter(pl.col("is_blank"), pl.col("line") > header).height:
         yield f"Blank rows, which were not clustered: {blank:,}."

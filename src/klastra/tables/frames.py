@@ -27,19 +27,22 @@ def read_frame(source: Any) -> Table:
     if isinstance(frame, nw.DataFrame):
         names = unique_names(map(str, frame.columns))
         columns = [_from_series(series) for series in frame.iter_columns()]
+        dtypes = zip(names, frame.schema.dtypes(), strict=True)
+        categorical = {name for name, dtype in dtypes if dtype in (nw.Categorical, nw.Enum)}
     else:
         columns = _from_array(source)
-        names = unique_names([None] * len(columns))
+        names, categorical = unique_names([None] * len(columns)), set()
     cells = pl.DataFrame(dict(zip(names, columns, strict=True)))
     if cells.is_empty():
         raise ValueError("the table has no rows")
-    return Table(cells, Frame(cells))
+    return Table(cells, Frame(cells), categorical=categorical)
 
 
 def _from_series(series: nw.Series[Any]) -> pl.Series:
     """Convert one column at a time: whole pandas frames would need PyArrow."""
     is_null = series.is_null()
-    if series.dtype.is_float() or (series.dtype.is_integer() and not is_null.any()):
+    is_numpy_integer = series.dtype.is_integer() and series.dtype not in (nw.Int128, nw.UInt128)
+    if series.dtype.is_float() or (is_numpy_integer and not is_null.any()):
         return _from_numbers(series.to_numpy())
     cells = zip(series.to_list(), is_null.to_list(), strict=True)
     return pl.Series([None if null else str(value) for value, null in cells], dtype=pl.String)
@@ -53,10 +56,16 @@ def _from_array(source: Any) -> list[pl.Series]:
             f"not {type(source).__name__} with {array.ndim} dimension(s)"
         )
     if array.dtype.kind in "iuf":
-        return [_from_numbers(column) for column in array.T]
-    return [pl.Series(column) for column in array.astype(str).T]
+        columns = [_from_numbers(column) for column in array.T]
+    else:
+        columns = [pl.Series(column) for column in array.astype(str).T]
+    if np.ma.is_masked(source):
+        masks = zip(columns, source.mask.T, strict=True)
+        return [column.set(pl.Series(mask), None) for column, mask in masks]
+    return columns
 
 
 def _from_numbers(values: np.ndarray) -> pl.Series:
     # A copy, so that what is saved later is what was clustered now.
-    return pl.Series(values.copy(), nan_to_null=True)
+    dtype = np.float64 if values.dtype == np.longdouble else values.dtype
+    return pl.Series(values.astype(dtype), nan_to_null=True)

@@ -9,7 +9,7 @@ from klastra.tables.numbers import DECIMAL_MARKS, looks_numeric, parse_numbers, 
 
 _TOTAL_WORDS = "(grand |sub-?)?totals?|totale|totaal|sum|suma|summe|gesamt|razem|итого|всего"
 _TOTAL = rf"(?i)^\s*({_TOTAL_WORDS})\s*:?\s*$"
-_FOOTER = rf"{_TOTAL}|^\s*(average|mean)\s*:?\s*$"
+_AVERAGE = r"(?i)^\s*(average|mean)\s*:?\s*$"
 _LABEL_COLUMNS = 3
 _TELLING_COLUMNS = 50
 
@@ -71,7 +71,10 @@ def _ends_with_totals(cells: pl.DataFrame) -> bool:
     if cells.height < 3:
         return False
     last = pl.Series(cells.row(-1), dtype=pl.String)
-    labelled = (cells[:, index] for index in last.str.contains(_FOOTER).arg_true())
+    # Further along a row, "average" is a value such as a rating.
+    opens_row = last.str.contains(r"\S").cum_sum() == 1
+    is_label = last.str.contains(_TOTAL) | (last.str.contains(_AVERAGE) & opens_row)
+    labelled = (cells[:, index] for index in is_label.arg_true())
     if any(text.str.to_lowercase().eq(text[-1].lower()).sum() == 1 for text in labelled):
         return True
     numeric = last.str.contains(r"^\W*\d").arg_true()

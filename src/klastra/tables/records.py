@@ -15,12 +15,14 @@ HEAD_RECORDS = 200
 
 _ENCODINGS = "utf-8 utf-8-sig utf-16 utf-16-le utf-16-be cp1250 cp1251 cp1252".split()  # noqa: SIM905
 _DELIMITERS = ",;\t|"
-_BOM = "\ufeff".encode()
+_BOM = "\ufeff"
 
 
 @dataclass(frozen=True)
 class Dialect:
     encoding: str
+    bom: str
+    """A byte order mark that `encoding` would not write by itself."""
     delimiter: str
     line_end: str
     quoted: bool
@@ -34,9 +36,11 @@ def read_records(
     Cells are all text. A record with fewer fields than the widest near the top is padded.
     """
     content, encoding = _read_as_utf8(path, encoding)
+    bom = _BOM if content.startswith(_BOM.encode()) else ""
+    content = content.removeprefix(bom.encode())
     if not content or content.isspace():
         raise ValueError("the file is empty: it has no rows")
-    dialect = _find_dialect(content, encoding, delimiter)
+    dialect = _find_dialect(content, encoding, bom, delimiter)
     records = _split_records(content, dialect)
     return records, _split_cells(content, records, dialect), dialect
 
@@ -52,8 +56,6 @@ def _read_as_utf8(path: Path, encoding: str | None) -> tuple[bytes, str]:
         raise ValueError(
             f"the file is not valid {encoding} text: name its encoding with --encoding"
         ) from None
-    if content.startswith(_BOM):
-        return content.removeprefix(_BOM), "utf-8-sig"
     return content, encoding
 
 
@@ -67,7 +69,7 @@ def _detect_encoding(content: bytes) -> str:
     return found
 
 
-def _find_dialect(content: bytes, encoding: str, delimiter: str | None) -> Dialect:
+def _find_dialect(content: bytes, encoding: str, bom: str, delimiter: str | None) -> Dialect:
     if delimiter is None:
         delimiter = _detect_delimiter(content)
     elif len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n':
@@ -77,6 +79,7 @@ def _find_dialect(content: bytes, encoding: str, delimiter: str | None) -> Diale
     opening = (f'{before}"'.encode() for before in (delimiter, "\n", "\r"))
     return Dialect(
         encoding,
+        bom,
         delimiter,
         line_end=line_end[0].decode() if line_end else "\r",
         quoted=b'"' in content and (content[:1] == b'"' or any(o in content for o in opening)),
@@ -100,7 +103,7 @@ def _split_records(content: bytes, dialect: Dialect) -> pl.DataFrame:
     )
     text = pl.col("text")
     if dialect.quoted:
-        lines = _join_quoted_lines(lines, dialect)
+        lines = _join_quoted_lines(lines, content, dialect)
         _check_quotes(lines, dialect.delimiter)
         text = text.str.replace_all('"[^"]*"', "_")
     return lines.with_columns(
@@ -109,14 +112,17 @@ def _split_records(content: bytes, dialect: Dialect) -> pl.DataFrame:
     )
 
 
-def _join_quoted_lines(lines: pl.DataFrame, dialect: Dialect) -> pl.DataFrame:
-    """A line that ends inside quotes goes on in the next."""
+def _join_quoted_lines(lines: pl.DataFrame, content: bytes, dialect: Dialect) -> pl.DataFrame:
+    """A line that ends inside quotes goes on in the next, after the line break that it had."""
     ends_open = lines["text"].str.count_matches('"', literal=True).cum_sum() % 2 == 1
     if not ends_open.any():
         return lines
+    found = re.findall(rb"\r" if dialect.line_end == "\r" else rb"\r?\n", content)
+    breaks = pl.Series([*found, b""]).head(lines.height).cast(pl.String).set(~ends_open, "")
+    lines = lines.with_columns(pl.col("text") + breaks)
     record = (~ends_open.shift(1, fill_value=False)).cum_sum().alias("record")
     joined = lines.group_by(record, maintain_order=True).agg(
-        pl.col("line").first(), pl.col("text").str.join("\n")
+        pl.col("line").first(), pl.col("text").str.join()
     )
     return joined.drop("record")
 

@@ -20,7 +20,8 @@ class Table:
     """The data rows under unique column names; each column is text or numbers.
 
     `lines` gives each row's line in its file. `likely_decimal` is the decimal mark to assume
-    when no cell settles it. `notes` tell the user how the input was read.
+    when no cell settles it. `notes` tell the user how the input was read. `categorical` names
+    the columns that the source declares to be categories, whatever their cells look like.
     """
 
     cells: pl.DataFrame
@@ -28,6 +29,7 @@ class Table:
     lines: pl.Series | None = None
     likely_decimal: str | None = "."
     notes: tuple[str, ...] = ()
+    categorical: Collection[str] = ()
 
     def quote_cell(self, column: str, row: int) -> str:
         """Name a cell and its value in a message."""
