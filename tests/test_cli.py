@@ -6,6 +6,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pytest
 from typer.testing import CliRunner
 
@@ -87,6 +88,44 @@ def test_names_cannot_steer_the_terminal():
     assert "\x1b" not in output
 
 
+def run_on(rows):
+    np.savetxt("t.csv", rows, delimiter=",")
+    return invoke("run", "t.csv").stdout
+
+
+CLOUD = np.random.default_rng(0).normal(size=(400, 12))
+TWO_GROUPS = CLOUD[:, :2] + np.repeat([[0], [20]], 200, axis=0)
+
+
+@pytest.mark.parametrize(
+    ("rows", "caution"),
+    [
+        (CLOUD + CLOUD[:, :1], "are not natural groups"),
+        (CLOUD[:, 0], "may be just a segmentation"),
+        (CLOUD[:, :2] > 0.3, "one repeated row"),
+        (np.vstack([CLOUD[:, :2], [500, 500]]), "outliers or typing errors"),
+        (CLOUD[:2], "too few rows"),
+        (CLOUD[:3], "too few rows"),
+        (TWO_GROUPS, ""),
+    ],
+    ids=["one long cloud", "one column", "yes or no", "outlier", "2 rows", "3 rows", "groups"],
+)
+def test_a_doubtful_result_is_called_so_above_the_table(rows, caution):
+    line = run_on(rows).splitlines()[1].strip()
+    assert caution in line if caution else not line
+
+
+def test_no_comparison_is_claimed_where_none_was_possible():
+    output = run_on(CLOUD[:2])
+    assert "too few distinct rows to compare" in output
+    assert "silhouette" not in output.lower()
+
+
+def test_readings_that_are_not_shown_are_mentioned():
+    Path("t.csv").write_text("a,b,c,d\n$1,$2,$3,$4\n$5,$1,$2,$2\n$9,$8,$1,$1\n")
+    assert "read as 3\n  and more: see summary.json" in invoke("run", "t.csv").stdout
+
+
 def test_ctrl_c_ends_quietly(monkeypatch):
     def interrupt(*_, **__):
         raise KeyboardInterrupt
@@ -101,8 +140,38 @@ def test_compiling_is_announced_once(monkeypatch):
     assert invoke("warmup").stderr.count("later runs are fast") == 1
 
 
-def test_warmup_and_version():
-    assert invoke("warmup").exit_code == 0
+AFTER_WARMUP = """
+import numpy as np
+from scipy import sparse
+from klastra import KMeans, MiniBatchKMeans, analyze, metrics
+from klastra.cli import app
+from klastra.compute.kernel_cache import KernelCache
+
+app(["warmup"], standalone_mode=False)
+# A kernel that warmup did not run is looked up, whether or not an earlier process cached it.
+KernelCache.load_overload = lambda cache, *_: print("missed", cache._py_func.__qualname__)
+rng = np.random.default_rng(1)
+shapes = [(40, 2), (60_000, 8), (9_000, 100), (530_000, 2)]
+inputs = [rng.normal(size=shape) * 0.8 ** np.arange(shape[1]) for shape in shapes]
+inputs += [sparse.random(rows, 300, 0.02, "csr", random_state=1) for rows in (200, 20_000)]
+for X in (rows.astype(dtype) for rows in inputs for dtype in (np.float64, np.float32)):
+    KMeans(14, max_iter=2).fit(X).transform(X)
+    MiniBatchKMeans(3).partial_fit(X).score(X)
+    labels = KMeans(3, init="random", n_init=3, max_iter=2).fit_predict(X)
+    metrics.evaluate(X, labels, sample_size=40)
+    metrics.dunn_score(X[:40], np.arange(40) % 2, metric="cosine")
+    distances = 1 - np.eye(4, dtype=X.dtype)
+    metrics.silhouette_score(distances, [0, 0, 1, 1], metric="precomputed")
+analyze(inputs[0])
+"""
+
+
+def test_warmup_leaves_nothing_to_compile():
+    result = subprocess.run([sys.executable, "-c", AFTER_WARMUP], capture_output=True, text=True)
+    assert (result.stdout, result.returncode) == ("The kernels are compiled.\n", 0), result.stderr
+
+
+def test_version():
     assert invoke("--version").stdout == f"klastra {klastra.__version__}\n"
 
 

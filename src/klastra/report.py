@@ -18,20 +18,21 @@ if TYPE_CHECKING:  # the command words its errors here, and must not wait for th
 _MOST_LISTED = 12
 _MOST_CLUSTERS = 30
 _MOST_READINGS = 3
+_NO_STRUCTURE = 0.25
+_FEW_ROWS = 10
+_STRAY_SIZE = 0.1  # of the mean size
 
 _CHOICES = {
-    "given": "The number of clusters was given.",
     "sharp elbow": "Among {tried} clusters, the fit has a sharp elbow at {k}: more add little.",
     "gentle elbow": "Among {tried} clusters, the fit bends gently at {k}: "
     "a number close to it may serve as well.",
-    "silhouette": "The data showed no elbow among {tried} clusters, so these may be just a "
-    "segmentation, not natural groups. {k} had the best silhouette.",
+    "silhouette": "Among {tried} clusters, the fit has no elbow; {k} had the best silhouette.",
 }
 # The bands of Kaufman and Rousseeuw, Finding Groups in Data (1990).
 _SILHOUETTE_BANDS = (
     (0.7, "the clusters are far apart"),
     (0.5, "the clusters are reasonably well separated"),
-    (0.25, "the clusters are weakly separated, and many rows lie near a border"),
+    (_NO_STRUCTURE, "the clusters are weakly separated, and many rows lie near a border"),
     (-math.inf, "the clusters run into each other"),
 )
 
@@ -40,6 +41,7 @@ def render_summary(summary: Summary) -> RenderableType:
     headline = f"{_count(summary.n_clusters, 'cluster')} in {_count(summary.rows, 'row')} (k-means)"
     return Group(
         Text(headline, style="bold"),
+        *map(Text, _cautions(summary)),
         _cluster_table(summary.profiles),
         _paragraph(_quality(summary)),
         "",
@@ -83,9 +85,41 @@ def _number(value: float, deviation: float) -> str:
     return f"{value:z,.{max(0, 1 - math.floor(math.log10(deviation)))}f}"
 
 
+def _cautions(summary: Summary) -> Iterator[str]:
+    """Why the clusters may not be a finding. These come first, since the table reads as one."""
+    if summary.n_clusters == 1:
+        return
+    if summary.rows < _FEW_ROWS:
+        yield "There are too few rows to tell groups from chance."
+    elif summary.scores["wcss"] == 0:
+        yield "Each cluster is one repeated row: these are the distinct values, not groups found."
+    elif summary.scores["silhouette"] <= _NO_STRUCTURE:
+        yield "These clusters are not natural groups, just a segmentation of the rows."
+    elif summary.chosen_by == "silhouette":
+        yield "These clusters may be just a segmentation, not natural groups."
+    if strays := [str(p.cluster) for p in summary.profiles if _is_stray(p, summary)]:
+        yield (
+            "Clusters of very few rows may be outliers or typing errors, and can inflate the "
+            f"silhouette: see cluster {_listing(strays)}."
+        )
+
+
+def _is_stray(profile: Profile, summary: Summary) -> bool:
+    """Whether a cluster is small outright, and beside the others."""
+    return profile.size < _FEW_ROWS and profile.share * summary.n_clusters < _STRAY_SIZE
+
+
+def _choice(summary: Summary) -> str:
+    if summary.chosen_by == "given":
+        return "The number of clusters was given."
+    first, last = summary.candidates[0].k, summary.candidates[-1].k
+    if first == last or math.isnan(summary.scores["silhouette"]):
+        return "There are too few distinct rows to compare numbers of clusters."
+    return _CHOICES[summary.chosen_by].format(tried=f"{first} to {last}", k=summary.n_clusters)
+
+
 def _quality(summary: Summary) -> Iterator[str]:
-    tried = f"{summary.candidates[0].k} to {summary.candidates[-1].k}"
-    yield _CHOICES[summary.chosen_by].format(tried=tried, k=summary.n_clusters)
+    yield _choice(summary)
     silhouette = summary.scores["silhouette"]
     if not math.isnan(silhouette):
         verdict = next(words for floor, words in _SILHOUETTE_BANDS if silhouette > floor)
@@ -100,8 +134,8 @@ def _treatment(summary: Summary) -> Iterator[str]:
     used = {name: column for name, column in summary.columns.items() if column.role == "number"}
     scaling = "unscaled" if summary.scale == "none" else f"{summary.scale} scaling"
     yield f"Used {_count(len(used), 'column')} ({scaling}): {_listing(list(used))}."
-    for name in [name for name in used if used[name].reason != "numbers"][:_MOST_READINGS]:
-        yield f"  {name}: {used[name].reason}"
+    readings = [f"  {name}: {used[name].reason}" for name in used if used[name].reason != "numbers"]
+    yield from _first_lines(readings, _MOST_READINGS)
     if left_out := [name for name in summary.columns if name not in used]:
         yield f"Left out {_count(len(left_out), 'column')}:"
         yield from _reasons({name: summary.columns[name].reason for name in left_out})
@@ -114,8 +148,12 @@ def _treatment(summary: Summary) -> Iterator[str]:
 def _reasons(reasons: dict[str, str]) -> Iterator[str]:
     by_reason = groupby(sorted(reasons, key=reasons.__getitem__), key=reasons.__getitem__)
     lines = [f"  {_listing(list(names))}: {reason}" for reason, names in by_reason]
-    yield from lines[:_MOST_LISTED]
-    if len(lines) > _MOST_LISTED:
+    return _first_lines(lines, _MOST_LISTED)
+
+
+def _first_lines(lines: list[str], most: int) -> Iterator[str]:
+    yield from lines[:most]
+    if len(lines) > most:
         yield "  and more: see summary.json"
 
 

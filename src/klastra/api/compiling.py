@@ -1,45 +1,69 @@
-"""Compile the kernels ahead of use, by running everything once on tiny data."""
+"""Compile the kernels ahead of use, by running each path once on little data that takes it."""
 
-from itertools import product
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 from klastra import metrics
-from klastra.api.pipeline import analyze
-from klastra.cluster import KMeans, MiniBatchKMeans
+from klastra.cluster import KMeans, MiniBatchKMeans, kmeans_plusplus
 from klastra.compute.progress import report
 
-_K = 3
+Matrix: TypeAlias = np.ndarray | sparse.csr_matrix
+
+_K = 8
+_ONE_BLOCK = 300  # rows, which run in drivers that are compiled whole
+_SEVERAL_BLOCKS = 8_192  # rows, which are also enough for a sketch
+_UNROUNDED = 2**19 + 1  # rows, from which float32 starts are drawn by kernels of their own
+_COLUMNS = 64
 
 
 def warmup() -> None:
     """Fill the kernel cache, so that no later process has to wait for the compiler."""
-    rng = np.random.default_rng(0)
-    # Narrow and wide rows may take different kernels.
-    cases = list(product((np.float64, np.float32), (2, 64)))
-    for done, (dtype, width) in enumerate(cases):
-        report("warming up", done, len(cases))
-        rows = rng.normal(size=(300, width)).astype(dtype)
-        for X in (rows, sparse.csr_matrix(rows)):
-            _run_estimators(X)
-        _run_scores(rows, rng.integers(_K, size=len(rows)))
-    analyze(rng.normal(size=(60, 2)))
+    steps = list(_steps())
+    for done, step in enumerate(steps):
+        report("warming up", done, len(steps))
+        step()
 
 
-def _run_estimators(X: np.ndarray | sparse.csr_matrix) -> None:
+def _steps() -> Iterator[Callable[[], None]]:
+    noise = np.random.default_rng(0).normal(size=(_SEVERAL_BLOCKS, _COLUMNS))
+    # Only rows whose variance lies along a few axes are sketched.
+    sketched = noise * 0.5 ** np.arange(_COLUMNS)
+    scattered = sparse.csr_matrix(noise * (noise > 2))
+    for dtype in (np.float64, np.float32):
+        for X in (noise.astype(dtype), scattered.astype(dtype)):
+            yield partial(_run_estimators, X[:_ONE_BLOCK])
+            yield partial(_run_estimators, X)
+            yield partial(_run_scores, X[:_ONE_BLOCK])
+        yield partial(_run_estimators, sketched.astype(dtype))
+    for X in (noise[:, :1], scattered, sketched):
+        yield partial(_draw_unrounded_starts, X.astype(np.float32))
+
+
+def _run_estimators(X: Matrix) -> None:
     for model in (
-        KMeans(_K, refine=True),
+        KMeans(_K, n_init=2, refine=True),
         KMeans(_K, init="farthest", metric="cosine"),
-        MiniBatchKMeans(_K, batch_size=50),
+        MiniBatchKMeans(_K, batch_size=X.shape[0] // 2),
     ):
-        model.set_params(random_state=0).fit(X)
+        model.set_params(max_iter=3, random_state=0).fit(X)
         model.predict(X)
         model.transform(X)
         model.score(X)
 
 
-def _run_scores(X: np.ndarray, labels: np.ndarray) -> None:
-    metrics.evaluate(X, labels)
+def _draw_unrounded_starts(X: Matrix) -> None:
+    kmeans_plusplus(X[np.arange(_UNROUNDED) % X.shape[0]], _K, random_state=0)
+
+
+def _run_scores(X: Matrix) -> None:
+    labels = np.arange(X.shape[0]) % _K
+    for dtype in (np.int32, np.int64):
+        metrics.evaluate(X, labels.astype(dtype))
     for metric in ("manhattan", "cosine", "sqeuclidean"):
         metrics.silhouette_score(X, labels, metric=metric)
+    distances = np.abs(np.subtract.outer(labels, labels)).astype(X.dtype)
+    metrics.silhouette_score(distances, labels, metric="precomputed")
