@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 from reference import KINDS, awkward, squared_distances
-from sklearn.datasets import make_blobs
+from sklearn.datasets import load_iris, load_wine, make_blobs
+from sklearn.preprocessing import scale
 
 from klastra import elbow
 from klastra.selection import find_elbow
@@ -73,3 +74,15 @@ def test_a_straight_or_flat_curve_has_no_elbow(curve):
 def test_a_bad_range_is_named(k_range, cause):
     with pytest.raises(ValueError, match=cause):
         elbow(np.eye(10), k_range)
+
+
+@pytest.mark.parametrize("last", [10, 30])
+def test_rounded_values_do_not_move_the_elbow(last):
+    X = make_blobs(300, centers=[[0, 0], [30, 0], [0, 30]], cluster_std=0.4, random_state=0)[0]
+    assert elbow(X.round(), range(1, last + 1)).k == 3
+
+
+@pytest.mark.parametrize("load", [load_iris, load_wine])
+@pytest.mark.parametrize("last", [10, 20, 30])
+def test_a_gentle_elbow_stays_when_the_range_grows(load, last):
+    assert elbow(scale(load().data), range(1, last + 1)).k == 3

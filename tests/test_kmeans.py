@@ -433,3 +433,28 @@ def test_a_start_far_from_the_rows_costs_no_digits(far):
     X = awkward("blobs", 0, 50, 3)
     model = KMeans(1, init=[[far, 0, -far]]).fit(X)
     assert_allclose(model.cluster_centers_[0], X.mean(axis=0), rtol=1e-12)
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+@pytest.mark.parametrize("layout", [np.array, sparse.csr_array])
+def test_fewer_rows_count_than_there_are_clusters(layout, estimator):
+    X, counts = awkward("blobs", 0, 100, 3), np.arange(100) < 3
+    with pytest.warns(ConvergenceWarning, match=r"distinct clusters \(3\)"):
+        assert estimator(8, random_state=0).fit(layout(X), sample_weight=counts * 0.3).inertia_ == 0
+    with pytest.warns(ConvergenceWarning, match=r"distinct clusters \(3\)"):
+        model = estimator(8, metric="cosine", random_state=0).fit(layout(X * counts[:, None]))
+    assert model.inertia_ == pytest.approx(97)
+
+
+def test_replaced_centres_of_the_wrong_shape_are_refused():
+    X = awkward("blobs", 0, 50, 3)
+    model = MiniBatchKMeans(2, max_iter=np.int8(100)).fit(X)
+    assert model.n_steps_ > 1
+    for centres, method, cause in [
+        (X[:2, :2], model.predict, "centres have 2"),
+        (X[0], model.transform, "matrix"),
+        (X[:5], model.partial_fit, "number of centres"),
+    ]:
+        model.cluster_centers_ = centres
+        with pytest.raises(ValueError, match=cause):
+            method(X)

@@ -262,3 +262,39 @@ def test_match_clusters_pairs_one_to_one():
     assert [part.tolist() for part in match] == [[0, 1], [1, 0], [1.5, 3]]
     with pytest.raises(ValueError, match="fitted"):
         metrics.match_clusters(KMeans(), column(0))
+
+
+@pytest.mark.parametrize("score", [metrics.silhouette_score, metrics.dunn_score])
+def test_a_metric_that_gives_nan_is_named(score):
+    X = awkward("blobs", 0, 30, 5)
+    X[5] = 1
+    with pytest.raises(ValueError, match="'correlation' gives NaN"):
+        score(X, np.arange(30) % 2, metric="correlation")
+
+
+@pytest.mark.parametrize(("metric", "zero_rows"), [("cosine", 0), ("cosine", 1), ("canberra", 0)])
+def test_dunn_with_other_metrics_over_several_chunks(metric, zero_rows):
+    X, labels = awkward("blobs", 0, 2100, 16), np.arange(2100) % 3
+    X[:zero_rows] = 0
+    expected = reference.dunn(sklearn.metrics.pairwise_distances(X, metric=metric), labels)
+    assert metrics.dunn_score(X, labels, metric=metric) == pytest.approx(expected)
+
+
+def test_very_wide_sparse_rows_take_little_memory():
+    X, labels = (
+        sparse.random_array((300, 2**20), density=1e-5, rng=0, format="csr"),
+        np.arange(300) % 50,
+    )
+    expected = sklearn.metrics.silhouette_score(X, labels, metric="cosine")
+    within = X.power(2).sum() - sum(
+        sparse.coo_array(X[labels == label].sum(axis=0)).power(2).sum() / 6 for label in range(50)
+    )
+    metrics.evaluate(X, labels), metrics.silhouette_score(X, labels, metric="cosine")
+    tracemalloc.start()
+    assert metrics.silhouette_score(X, labels, metric="cosine", working_memory=9) == pytest.approx(
+        expected, abs=1e-12
+    )
+    assert metrics.evaluate(X, labels)["wcss"] == pytest.approx(within)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 100e6

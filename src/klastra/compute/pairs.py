@@ -9,7 +9,7 @@ from sklearn.metrics import pairwise_distances_chunked
 from klastra.compute import simd
 from klastra.compute.compilation import helper
 from klastra.compute.inputs import require_computable, require_finite
-from klastra.compute.points import accurate_origin, distance_matrix
+from klastra.compute.points import accurate_origin
 from klastra.compute.progress import report
 from klastra.compute.rows import Rows, SparseRows, as_matrix, take_points, values_of
 from klastra.compute.simd import LANES_64
@@ -38,7 +38,7 @@ _NAMES = {
 }
 _POWERS = {2: EUCLIDEAN, 1: MANHATTAN, np.inf: CHEBYSHEV}
 _STRIP_BYTES = 2**18
-_CHUNK_MEBIBYTES = 32
+_CHUNK_VALUES = 2**22
 
 
 def tuned_metric(metric: Any, options: dict[str, Any]) -> int | None:
@@ -118,17 +118,17 @@ def distance_chunks(
     """The full distance matrix for any metric of scikit-learn, a few of its rows at a time."""
     count = X.shape[0]
     require_finite_values(X, metric)
-    starts = range(0, count, max(16, _CHUNK_MEBIBYTES * 2**17 // count))
+    starts = range(0, count, max(1, _CHUNK_VALUES // count))
     squared = metric == "sqeuclidean" and not options
     if metric == "precomputed":
         chunks = _precomputed_chunks(as_matrix(X), starts)
-    elif squared or tuned_metric(metric, options) == EUCLIDEAN:
-        chunks = _euclidean_chunks(X, starts, squared)
-    else:
-        matrix = as_matrix(X)
-        chunks = pairwise_distances_chunked(
-            matrix, metric=metric, working_memory=_CHUNK_MEBIBYTES, **options
+    elif isinstance(X, SparseRows) and (squared or tuned_metric(metric, options) == EUCLIDEAN):
+        index = Index.of(X)
+        chunks = (
+            index.distances(start, min(start + starts.step, count), squared) for start in starts
         )
+    else:
+        chunks = _library_chunks(X, metric, options, starts.step)
     done = 0
     for chunk in chunks:
         yield slice(done, done + len(chunk)), chunk
@@ -136,14 +136,17 @@ def distance_chunks(
         report("distances", done, count)
 
 
-def _euclidean_chunks(X: Rows, starts: range, squared: bool) -> Iterator[np.ndarray]:
-    index = Index.of(X) if isinstance(X, SparseRows) else None
-    for start in starts:
-        stop = min(start + starts.step, starts.stop)
-        if index:
-            yield index.distances(start, stop, squared)
-        else:
-            yield distance_matrix(X, take_points(X, np.arange(start, stop)), squared, np.float64).T
+def _library_chunks(
+    X: Rows, metric: Any, options: dict[str, Any], most_rows: int
+) -> Iterator[np.ndarray]:
+    # Ctrl-C is seen only between chunks, and most metrics are far slower than a matrix product.
+    work = 5e9 if metric in ("cosine", "nan_euclidean") else 5e7
+    rows = min(most_rows, max(1, int(work / (values_of(X).size + X.shape[0]))))
+    options = options | {"working_memory": (rows + 0.5) * X.shape[0] / 2**17}
+    for chunk in pairwise_distances_chunked(as_matrix(X), metric=metric, **options):
+        if not np.isfinite(chunk).all():
+            raise ValueError(f"The metric {metric!r} gives NaN or infinity for some rows of X.")
+        yield chunk
 
 
 def _precomputed_chunks(matrix: Any, starts: range) -> Iterator[np.ndarray]:

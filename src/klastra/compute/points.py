@@ -65,6 +65,8 @@ def make_points(
 ) -> Points:
     """Room to measure `exact`, which is not copied, against the rows `X`. Call `refresh` next."""
     count, columns = exact.shape
+    if columns != X.shape[1]:  # Kernels check no bounds.
+        raise ValueError(f"X has {X.shape[1]} columns, but the centres have {columns}.")
     if isinstance(X, np.ndarray):
         table = np.zeros((round_up(count, TILE_POINTS), columns), dtype)
         norms = np.zeros(len(table), dtype)

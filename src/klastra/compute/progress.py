@@ -40,3 +40,8 @@ def listening(listener: Listener | None) -> Iterator[None]:
 def print_progress(progress: Progress) -> None:
     """The listener behind `verbose`."""
     print(f"{progress.stage}: {progress.done} of at most {progress.total}")
+
+
+def is_verbose() -> bool:
+    """Whether every step is to be printed, even at some cost in speed."""
+    return _listener.get() is print_progress

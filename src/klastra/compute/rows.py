@@ -114,6 +114,16 @@ def take_points(X: Rows, chosen: np.ndarray) -> np.ndarray:
     return rows.astype(np.float64, copy=False)
 
 
+def without_empty_columns(X: Rows) -> Rows:
+    """Sparse rows in just the columns that they use, which makes their dense centroids smaller."""
+    if isinstance(X, np.ndarray):
+        return X
+    is_used = np.zeros(X.shape[1], bool)
+    is_used[0] = is_used[X.indices] = True
+    indices = (np.cumsum(is_used, dtype=np.uint32) - 1).take(X.indices)
+    return X._replace(indices=read_only(indices), shape=(X.shape[0], int(is_used.sum())))
+
+
 def by_layout(for_dense: Compiled, for_sparse: Compiled) -> Compiled:
     """One helper from two, chosen by whether the first argument holds dense or sparse rows."""
 

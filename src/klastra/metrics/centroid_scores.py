@@ -22,7 +22,7 @@ from klastra.compute.points import (
     row_distance,
     row_work,
 )
-from klastra.compute.rows import UNWEIGHTED, Rows, as_rows, take_points
+from klastra.compute.rows import UNWEIGHTED, Rows, as_rows, take_points, without_empty_columns
 from klastra.metrics.partition import Partition, check_labelled
 
 _PAIRS_AT_ONCE = 2**20
@@ -57,6 +57,8 @@ def wcss(X: Any, labels: Any, *, noise: str = "cluster") -> float:
 
 class Centroids(NamedTuple):
     sizes: np.ndarray
+    X: Rows
+    """The rows in the columns that the centroids have."""
     points: np.ndarray
     offsets: np.ndarray
     """The centroids less a point near them, which keeps digits that `points` rounds away."""
@@ -69,6 +71,7 @@ class Centroids(NamedTuple):
     @np.errstate(all="ignore")  # What goes wrong here is named by the check at the end.
     def of(cls, X: Rows, partition: Partition) -> "Centroids":
         labels, sizes, members = partition
+        given, X = X, without_empty_columns(X)
         sums = Sums.near(X, take_points(X, members))
         update_sums(sums.blocks, X, UNWEIGHTED, labels, sums)
         shifts = sums.totals()[0] / sizes[:, None]
@@ -82,8 +85,8 @@ class Centroids(NamedTuple):
         blocks = split(X.shape[0], row_work(X, 1), len(sizes))
         squares, lengths = np.sum(map_blocks(measure, blocks), axis=0).T
         offsets = sums.anchors - sums.anchors[0] + shifts
-        require_computable(X, squares.sum() + np.square(offsets - offsets[0]).sum())
-        return cls(sizes, points.exact, offsets, squares, lengths / sizes)
+        require_computable(given, squares.sum() + np.square(offsets - offsets[0]).sum())
+        return cls(sizes, X, points.exact, offsets, squares, lengths / sizes)
 
     def wcss(self) -> float:
         return float(self.squares.sum())

@@ -28,6 +28,7 @@ from klastra.compute.pairs import (
 from klastra.compute.progress import report
 from klastra.compute.rows import Rows
 from klastra.compute.simd import LANES_64
+from klastra.compute.sphere import unit_rows
 from klastra.compute.threads import map_threads, thread_limit
 from klastra.compute.tile import TILE_POINTS
 from klastra.metrics.partition import Partition, check_labelled
@@ -59,6 +60,10 @@ def dunn_score(
 
 
 def dunn(X: Rows, partition: Partition, metric: Any, options: dict[str, Any]) -> float:
+    if metric in ("cosine", "sqeuclidean") and not options:
+        units, is_zero = unit_rows(X, np.float64) if metric == "cosine" else (X, np.False_)
+        if not is_zero.any():
+            return dunn(units, partition, "euclidean", {}) ** 2
     if (tuned := tuned_metric(metric, options)) is not None and suits_tiles(X):
         separation, diameter = _extremes_by_leaves(X, partition, tuned)
     else:

@@ -5,7 +5,6 @@ cluster. A row alone in its cluster scores 0. Time is quadratic in the rows, exc
 and squared Euclidean distances, whose means follow from centroids; memory is linear.
 """
 
-import math
 from typing import Any
 
 import numpy as np
@@ -74,14 +73,14 @@ def silhouette_samples(
 
 
 def silhouettes(X: Rows, partition: Partition, metric: Any, options: dict[str, Any]) -> np.ndarray:
+    options = {name: value for name, value in options.items() if name != "working_memory"}
+    centroids_fit = len(partition.sizes) * X.shape[1] <= max(values_of(X).size, _PAIRS_AT_ONCE)
     if (tuned := tuned_metric(metric, options)) is not None and suits_tiles(X):
         own, nearest = scan(X, partition, tuned)
-    elif metric in ("cosine", "sqeuclidean") and not options:
+    elif metric in ("cosine", "sqeuclidean") and not options and centroids_fit:
         own, nearest = _from_centroids(X, partition, metric == "cosine")
     else:
         own, nearest = _from_chunks(X, partition, metric, options)
-    if not np.isfinite(own + nearest).all():
-        raise ValueError(f"The metric {metric!r} gives NaN or infinity for some rows of X.")
     others = partition.sizes[partition.labels] - 1
     own /= np.maximum(others, 1)
     larger = np.maximum(own, nearest)
@@ -124,8 +123,8 @@ def _reduce(
             total = even + odd + (line[order[first + size - 1]] if size % 2 else 0.0)
             if cluster == labels[row]:
                 own[row] = total
-            elif total / size < nearest[row] or math.isnan(total):
-                nearest[row] = total / size
+            else:
+                nearest[row] = min(nearest[row], total / size)
             first += size
 
 
@@ -141,7 +140,7 @@ def _from_centroids(
     step, found = max(256, _PAIRS_AT_ONCE // len(sizes)), []
     for start in range(0, len(labels), step):
         rows = np.arange(start, min(start + step, len(labels)))
-        means = distance_matrix(take(X, rows), centroids.points, True, np.float64)
+        means = distance_matrix(take(centroids.X, rows), centroids.points, True, np.float64)
         means += spreads
         found.append(_own_and_nearest(means, labels[rows], sizes))
     own, nearest = np.hstack(found)

@@ -6,8 +6,8 @@ log-log axes. An elbow is therefore judged by the slope on those axes, in two wa
 
 - Sharp: the slope into k is several times that of the steps just after it. Only neighbours are
   compared, so the range does not matter. If groups nest, the last such k is taken.
-- Gentle: failing that, the point farthest below the chord of the curve (as in Kneedle, Satopää et
-  al. 2011), provided that the curve is clearly steeper before it than after.
+- Gentle: failing that, the last k that lies farthest below the chord of the curve up to 3k + 1 (as
+  in Kneedle, Satopää et al. 2011), if that curve is clearly steeper before it than after.
 """
 
 from collections.abc import Callable, Iterable
@@ -32,6 +32,8 @@ from klastra.compute.rows import take_points
 _SHARP = 4.0  # A square or a cube of uniform rows, which k-means tiles well at some k, stays below.
 _GENTLE = 1.25
 _STEPS_AFTER = 2
+_HORIZON = 3
+_EXACT = 1e-30
 _MAX_STEPS = 300
 _TOLERANCE = 1e-4
 _RESTART_WORK = 2e7
@@ -133,16 +135,20 @@ def _judge(k_values: np.ndarray, wcss: np.ndarray) -> tuple[int | None, bool]:
     if len(wcss) < 3 or not wcss[-1] < wcss[0] * (1 - 1e-6):
         return None, False
     # The floor keeps an exact fit finite, and the rounding noise after it flat.
-    log_k, log_w = np.log(k_values), np.log(np.maximum(wcss / wcss[0], 1e-30))
+    shares = np.maximum(wcss / wcss[0], _EXACT)
+    log_k, log_w = np.log(k_values), np.log(shares)
     slopes = -np.diff(log_w) / np.diff(log_k)
-    for at in range(len(wcss) - 2, 0, -1):
-        if slopes[at - 1] > _SHARP * max(slopes[at : at + _STEPS_AFTER].max(), 1e-6):
-            return int(k_values[at]), True
-    chord = np.interp(k_values, k_values[[0, -1]], wcss[[0, -1]])
-    at = int(np.argmax(chord - wcss))
-    if 0 < at < len(wcss) - 1:
+    inner = range(1, len(wcss) - 1)
+    corners = [
+        at for at in inner if slopes[at - 1] > _SHARP * max(*slopes[at:][:_STEPS_AFTER], 1e-6)
+    ]
+    if corners:  # Rounded values are fitted exactly in the end, which says nothing about groups.
+        return int(k_values[max(corners, key=lambda at: (shares[at] > _EXACT, at))]), True
+    for at in reversed(inner):
+        end = max(at + 1, int(k_values.searchsorted(_HORIZON * k_values[at] + 1, "right")) - 1)
+        chord = np.interp(k_values[:end], k_values[[0, end]], wcss[[0, end]])
         before = (log_w[0] - log_w[at]) / (log_k[at] - log_k[0])
-        after = (log_w[at] - log_w[-1]) / (log_k[-1] - log_k[at])
-        if before > _GENTLE * after:
+        after = (log_w[at] - log_w[end]) / (log_k[end] - log_k[at])
+        if np.argmax(chord - wcss[:end]) == at and before > _GENTLE * after:
             return int(k_values[at]), False
     return None, False

@@ -21,7 +21,7 @@ from klastra.compute.rows import take_points
 
 
 class KMeans(BaseKMeans):
-    """Exact k-means, with scikit-learn's interface and, for a given seed, its clusters.
+    """Exact k-means, with scikit-learn's interface and, for a given seed, its starts.
 
     Parameters
     ----------

@@ -102,7 +102,10 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
     def _fitted_centres(self) -> np.ndarray:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call 'fit' first.")
-        return np.array(self.cluster_centers_, dtype=np.float64, order="C")
+        centres = np.array(self.cluster_centers_, dtype=np.float64, order="C")
+        if centres.ndim != 2 or not centres.size:
+            raise ValueError(f"cluster_centers_ must be a matrix, but has shape {centres.shape}.")
+        return centres
 
     def _check_parameters(self) -> None:
         require_integer("n_clusters", self.n_clusters, 1)

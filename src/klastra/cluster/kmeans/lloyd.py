@@ -1,7 +1,8 @@
 """Lloyd's algorithm (1982): give each row to its nearest centre, move each centre to its mean.
 
 A step costs O(rows × centres × columns) at most, and far less once bounds hold. Steps, stopping
-rule and the treatment of empty clusters are scikit-learn's, so equal starts give equal clusters.
+rule and the treatment of empty clusters are scikit-learn's, so equal starts give equal clusters,
+except where rows lie exactly between centres: its rounding then decides.
 """
 
 import math
@@ -19,7 +20,7 @@ from klastra.compute.blocks import Blocks
 from klastra.compute.compilation import helper, kernel
 from klastra.compute.labelled import Sums, sum_of_squares, total_into, update_sums
 from klastra.compute.points import Points, refresh, split_for
-from klastra.compute.progress import report
+from klastra.compute.progress import is_verbose, report
 from klastra.compute.rows import Rows, take_points
 
 
@@ -56,12 +57,11 @@ def lloyd(data: Data, start: np.ndarray, max_steps: int, tolerance: float) -> Cl
     run = _Run(
         X, data.weights, data.spherical, blocks, points, groups, sketch, bounds, sums, targets
     )
-    steps = _steps if blocks.size < data.size else _compiled_steps
+    steps = _steps if blocks.size < data.size or is_verbose() else _compiled_steps
     step, at_relocation = 0, math.inf
     while True:
         step, inertia, has_empty = steps(run, step, int(max_steps), float(tolerance))
         if not has_empty:
-            report("k-means finished, steps", step, max_steps)
             return Clustering(points.exact, bounds.labels, inertia, step)
         if 0 < inertia < at_relocation:  # If it has stopped falling, it is rounding error.
             run, at_relocation = _relocate(data, run), inertia
@@ -112,6 +112,7 @@ def _relocate(data: Data, run: _Run) -> _Run:
 
 def farthest_rows(distances: np.ndarray, count: int) -> np.ndarray:
     """Up to `count` rows off their centres, farthest first; of equally far ones only the first."""
+    count = min(count, len(distances))
     candidates = np.flatnonzero(distances >= max(np.partition(distances, -count)[-count], 5e-324))
     return candidates[np.unique(-distances[candidates], return_index=True)[1]]
 

@@ -94,7 +94,7 @@ class MiniBatchKMeans(BaseKMeans):
                 tolerance=present.tolerance(self.tol),
                 patience=math.inf if self.max_no_improvement is None else self.max_no_improvement,
                 smoothing=min(1, 2 * batch / (present.size + 1)),
-                max_steps=self.max_iter * present.size // batch,
+                max_steps=int(self.max_iter) * present.size // batch,
             )
             self._random = random = check_random_state(self.random_state)
             start = self._best_start(
@@ -128,6 +128,8 @@ class MiniBatchKMeans(BaseKMeans):
                 self._tallies, self.n_steps_ = Tallies(np.zeros(self.n_clusters)), 0
             else:
                 start, self._tallies = self._fitted_centres(), self._tallies.copy()
+                if len(start) != len(self._tallies.weights):
+                    raise ValueError("The number of centres has changed since the last step.")
             descent = Descent(present, start, self._tallies, self.reassignment_ratio)
             window = descent.window(present)
             descent.label(window)
@@ -142,14 +144,14 @@ class MiniBatchKMeans(BaseKMeans):
         return self
 
     def _start_size(self, data: Data) -> int:
-        size = self.init_size or 3 * min(self.batch_size, data.size)
+        size = int(self.init_size or 3 * min(int(self.batch_size), data.size))
         if self.init_size and size < self.n_clusters:
             message = (
                 f"init_size={size} should be larger than n_clusters={self.n_clusters}. "
                 "Using three rows for each cluster."
             )
             warnings.warn(message, RuntimeWarning, stacklevel=3)
-        return min(size if size >= self.n_clusters else 3 * self.n_clusters, data.size)
+        return min(size if size >= self.n_clusters else 3 * int(self.n_clusters), data.size)
 
     def _best_start(
         self, data: Data, starts: int, size: int, random: np.random.RandomState

@@ -14,7 +14,7 @@ from klastra.cluster.kmeans.lloyd import Clustering, lloyd
 from klastra.compute.blocks import MOST_WORK
 from klastra.compute.compilation import kernel
 from klastra.compute.points import row_work, split_for
-from klastra.compute.progress import report
+from klastra.compute.progress import is_verbose, report
 from klastra.compute.threads import reduce_threads, thread_count
 
 _LEAST_WORK = 3e5  # Shorter runs spend most of their time holding the GIL.
@@ -34,8 +34,8 @@ def best_run(
 
     def counted() -> Iterator[Clustering]:
         for done, start in enumerate(starts):
-            report("k-means starts", done, len(starts))
             yield run(start)
+            report("k-means starts", done + 1, len(starts))
 
     if _suits_threads(data, count, len(starts)):
         return reduce_threads(run, _better, starts, "k-means starts")
@@ -43,7 +43,7 @@ def best_run(
 
 
 def _suits_threads(data: Data, count: int, starts: int) -> bool:
-    if not _LEAST_WORK < data.size * row_work(data.X, count) < MOST_WORK / 4:
+    if is_verbose() or not _LEAST_WORK < data.size * row_work(data.X, count) < MOST_WORK / 4:
         return False
     return starts >= 4 * thread_count() or split_for(data.X, count).size == data.size
 
