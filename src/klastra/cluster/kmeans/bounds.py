@@ -16,7 +16,7 @@ from klastra.compute.blocks import round_up
 from klastra.compute.compilation import helper
 from klastra.compute.simd import LANES_32
 
-_ALL_LANES = (1 << LANES_32) - 1 if LANES_32 < 64 else -1
+ALL_LANES = (1 << LANES_32) - 1 if LANES_32 < 64 else -1
 _BYTES = np.arange(256, dtype=np.uint8)
 _BIT_COUNTS = np.bitwise_count(_BYTES)
 _SET_BITS = np.argsort(~_BYTES[:, None] >> _BYTES[:8] & 1, kind="stable").astype(np.uint32)
@@ -72,7 +72,7 @@ def list_doubtful(
         lowest = simd.load(bounds.lower, (first, base + at))
         for group in range(first + 1, last):
             lowest = simd.minimum(lowest, simd.load(bounds.lower, (group, base + at)))
-        doubtful = simd.mask_bits(simd.load(bounds.upper, base + at) < lowest) ^ _ALL_LANES
+        doubtful = simd.mask_bits(simd.load(bounds.upper, base + at) < lowest) ^ ALL_LANES
         if rows - at < LANES_32:
             doubtful &= (1 << (rows - at)) - 1
         if not doubtful:

@@ -69,8 +69,11 @@ def lloyd(data: Data, start: np.ndarray, max_steps: int, tolerance: float) -> Cl
 
 def _anchors(data: Data, start: np.ndarray) -> np.ndarray:
     """The start, except where it lies so far out that offsets from it would drown the rows."""
-    X, (origin, scale) = data.X, data.frame
-    if isinstance(X, np.ndarray) and np.abs(start - origin).max() * scale > 2.0**20:
+    X, offsets = data.X, start - data.frame.origin
+    if (
+        isinstance(X, np.ndarray)
+        and math.sqrt(np.vdot(offsets, offsets)) * data.frame.scale > 2**24
+    ):
         return np.clip(start, X.min(axis=0), X.max(axis=0))
     return start
 
@@ -129,7 +132,7 @@ def fill_empty(data: Data, clustering: Clustering) -> Clustering:
 
 
 def empty_clusters(labels: np.ndarray, count: int) -> np.ndarray:
-    for some in (labels[: 64 * count], labels):  # The first rows mostly settle it.
+    for some in (labels[: 512 * count], labels):  # The first rows mostly settle it.
         sizes = np.bincount(some, minlength=count)
         if sizes.all():
             break

@@ -35,7 +35,7 @@ from klastra.compute.progress import report
 from klastra.compute.rows import SparseRows, row_size, take, take_points
 from klastra.compute.threads import call_all
 
-_MOST_VALUES_AHEAD = 2**20  # So that the drawn rows stay in the processor's cache.
+_MOST_VALUES_AHEAD = 750_000  # So that the drawn rows stay in the processor's cache.
 
 
 @dataclass

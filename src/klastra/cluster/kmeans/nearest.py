@@ -12,7 +12,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from klastra.cluster.kmeans.bounds import Bounds, forget, list_doubtful, loosen, make_bounds
+from klastra.cluster.kmeans.bounds import (
+    ALL_LANES,
+    Bounds,
+    forget,
+    list_doubtful,
+    loosen,
+    make_bounds,
+)
 from klastra.cluster.kmeans.groups import Frame, Groups, arrange
 from klastra.cluster.kmeans.screen import (
     FAR,
@@ -91,12 +98,14 @@ def assign_block(
         is_blank = fresh and not _guess(sketch, chunk, groups, bounds)
         if not is_blank and (n_groups > 1 or X.shape[1] > _TIGHTENED_COLUMNS):
             _tighten(X, chunk, points, bounds)
+        is_unsettled = False
         for group in range(n_groups):
             if not fresh:
                 _rule_out(sketch, chunk, group, groups, bounds)
-            _visit(X, chunk, group, is_blank, points, groups, bounds)
-        for at in range(list_doubtful(base, chunk.size, bounds, 0, n_groups, listed)):
-            check += _settle(X, base + listed[at], points, groups, bounds)
+            is_unsettled |= _visit(X, chunk, group, is_blank, points, groups, bounds)
+        if is_unsettled:
+            for at in range(list_doubtful(base, chunk.size, bounds, 0, n_groups, listed)):
+                check += _settle(X, base + listed[at], points, groups, bounds)
     simd.release(panel)
     return check
 
@@ -153,20 +162,27 @@ def _visit(
     points: Points,
     groups: Groups,
     bounds: Bounds,
-) -> None:
-    """Screen the rows that are doubtful about a group: all of them while the bounds are blank."""
+) -> bool:
+    """Screen the rows that are doubtful about a group: all of them while the bounds are blank.
+
+    Return whether any may be doubtful still.
+    """
     base, count, listed, _, panel, found = chunk
     if is_blank:
         count_up(listed[: count + LANES_32], count)
     else:
         count = list_doubtful(base, count, bounds, group, group + 1, listed)
     first, last = _places(group, groups)
+    is_only, settled = bounds.lower.shape[0] == 1, ALL_LANES
+    wanted = found[: LOWER if is_only else FOUND_ROWS]
     for at in range(0, count, LANES_32):
-        screen(X, base, listed, at, points, first, last, panel, found)
-        if bounds.lower.shape[0] == 1:
+        screen(X, base, listed, at, points, first, last, panel, wanted)
+        if is_only:
             _replace(chunk, at, bounds)
+            settled &= simd.mask_bits(simd.load(found, (UPPER, 0)) < simd.load(found, (OTHERS, 0)))
         else:
             _merge(chunk, at, min(LANES_32, count - at), group, points.order, groups, bounds)
+    return settled != ALL_LANES or not is_only
 
 
 @helper

@@ -43,9 +43,9 @@ _INFINITY_BITS = np.int32(0x7F800000)
 
 # The rows of `found`, which has a float32 lane for each row screened: the centre that seems nearest
 # has this PLACE among those searched, and is no farther than UPPER; none is nearer than LOWER, and
-# none of the OTHERS is nearer than that.
+# none of the OTHERS is nearer than that. A caller that has no use for LOWER leaves that row off.
 FOUND_ROWS = 4
-PLACE, UPPER, LOWER, OTHERS = range(FOUND_ROWS)
+PLACE, UPPER, OTHERS, LOWER = range(FOUND_ROWS)
 
 
 @helper
@@ -102,7 +102,8 @@ def _screen_dense(
     runner_up = simd.reinterpret(second & ~mask, np.float32)
     simd.store(found, (PLACE, 0), simd.convert(place, found))
     simd.store(found, (UPPER, 0), simd.sqrt(simd.multiply_add(nearest, 1 + of_distance, slack)))
-    simd.store(found, (LOWER, 0), _root(nearest * max(1 - of_distance, 0.0) - slack))
+    if len(found) > LOWER:
+        simd.store(found, (LOWER, 0), _root(nearest * max(1 - of_distance, 0.0) - slack))
     simd.store(found, (OTHERS, 0), _root(runner_up * max(1 - of_distance, 0.0) - slack))
 
 
@@ -148,7 +149,8 @@ def _screen_sparse(
                 best_place, best = place, distance
         found[PLACE, lane] = best_place
         found[UPPER, lane] = bound_above(best, points.scale)
-        found[LOWER, lane] = bound_below(best, points.scale)
+        if len(found) > LOWER:
+            found[LOWER, lane] = bound_below(best, points.scale)
         found[OTHERS, lane] = bound_below(second, points.scale)
 
 
