@@ -20,7 +20,7 @@ import llvmlite.binding as llvm
 import numba
 from numba import types
 from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Flags, compile_extra
+from numba.core.compiler import CompilerBase, DefaultPassBuilder, Flags, compile_extra
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
@@ -113,6 +113,17 @@ class _Unfinished(JITCodeLibrary):
         self._finalized = True
 
 
+class _HelperCompiler(CompilerBase):
+    """Numba's compiler, less the costly passes for closures and array expressions."""
+
+    def define_pipelines(self) -> list[Any]:
+        unused = ("InlineClosureLikes", "NopythonRewrites", "InlineInlinables", "InlineOverloads")
+        pipeline = DefaultPassBuilder.define_nopython_pipeline(self.state)
+        pipeline.passes = [step for step in pipeline.passes if step[0].__name__ not in unused]
+        pipeline.finalize()
+        return [pipeline]
+
+
 @cache
 def _compile_helper(function: Compiled, arguments: tuple[Any, ...]) -> Any:
     flags = Flags()
@@ -120,7 +131,9 @@ def _compile_helper(function: Compiled, arguments: tuple[Any, ...]) -> Any:
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
     typing, target = cpu_target.typing_context, cpu_target.target_context
     library = _Unfinished(target.codegen(), function.__qualname__)
-    return compile_extra(typing, target, function, arguments, None, flags, {}, library=library)
+    return compile_extra(
+        typing, target, function, arguments, None, flags, {}, library, _HelperCompiler
+    )
 
 
 def _report_nothing(stage: str, done: int, total: int) -> None:
