@@ -173,7 +173,7 @@ for columns in (3, 13):
     expected = reference.silhouettes(cdist(X, X), labels)
     np.testing.assert_allclose(metrics.silhouette_samples(X, labels), expected, atol=1e-11)
     np.testing.assert_allclose(metrics.dunn_score(X, labels), reference.dunn(cdist(X, X), labels))
-print(simd.VECTOR_BYTES)
+print(8 * simd.LANES_64)
 """
 
 
