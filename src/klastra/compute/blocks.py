@@ -33,6 +33,9 @@ class Blocks(NamedTuple):
     def starts(self) -> range:
         return range(0, self.rows, self.size)
 
+    def edges(self, start: int) -> tuple[int, int]:
+        return start, min(start + self.size, self.rows)
+
 
 def split(
     rows: int, row_work: float, least_rows: float = 1, multiple: int = ROW_MULTIPLE
@@ -55,8 +58,7 @@ def round_up(count: int, multiple: int) -> int:
 
 def map_blocks(function: Callable[[int, int], Result], blocks: Blocks) -> list[Result]:
     """`function(start, stop)` for each block, in order, on all threads."""
-    rows, size = blocks
-    return map_threads(lambda start: function(start, min(start + size, rows)), blocks.starts)
+    return map_threads(lambda start: function(*blocks.edges(start)), blocks.starts)
 
 
 def block_pass(one_block: Compiled) -> Compiled:

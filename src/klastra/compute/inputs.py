@@ -52,15 +52,18 @@ def check_rows(X: Any, estimator: Any = None, reset: bool = True) -> Rows:
         )
         if not (sparse.issparse(matrix) or matrix.flags.aligned):
             matrix = matrix.copy()
-    if estimator is None:
-        pass
-    elif type(X) is not np.ndarray or hasattr(estimator, "feature_names_in_"):
-        validate_data(estimator, X, reset=reset, skip_check_array=True)
-    elif reset:  # Looking for column names would take longer than many a fit.
-        estimator.n_features_in_ = X.shape[1]
-    elif X.shape[1] != getattr(estimator, "n_features_in_", None):
-        validate_data(estimator, X, reset=False, skip_check_array=True)
+    if estimator is not None:
+        _check_columns(estimator, X, reset)
     return as_rows(matrix)
+
+
+def _check_columns(estimator: Any, X: Any, reset: bool) -> None:
+    # Looking for column names would take longer than many a fit, and a plain array has none.
+    is_unnamed = type(X) is np.ndarray and not hasattr(estimator, "feature_names_in_")
+    if is_unnamed and reset:
+        estimator.n_features_in_ = X.shape[1]
+    elif not is_unnamed or X.shape[1] != getattr(estimator, "n_features_in_", None):
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
 
 
 def check_weights(sample_weight: Any, rows: int) -> np.ndarray:

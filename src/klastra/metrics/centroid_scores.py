@@ -25,7 +25,7 @@ from klastra.compute.points import (
 from klastra.compute.rows import UNWEIGHTED, Rows, as_rows, take_points, without_empty_columns
 from klastra.metrics.partition import Partition, check_labelled
 
-_PAIRS_AT_ONCE = 2**20
+PAIRS_AT_ONCE = 2**20
 
 
 def calinski_harabasz_score(X: Any, labels: Any, *, noise: str = "cluster") -> float:
@@ -101,7 +101,7 @@ class Centroids(NamedTuple):
 
     def davies_bouldin(self) -> float:
         clusters = len(self.sizes)
-        worst, step = np.empty(clusters), max(64, _PAIRS_AT_ONCE // clusters)
+        worst, step = np.empty(clusters), max(64, PAIRS_AT_ONCE // clusters)
         for start in range(0, clusters, step):
             some = slice(start, start + step)
             gaps = distance_matrix(as_rows(self.offsets), self.offsets[some], False, np.float64)

@@ -17,12 +17,10 @@ from klastra.compute.points import distance_matrix
 from klastra.compute.rows import Rows, read_only, take, values_of
 from klastra.compute.sphere import unit_rows
 from klastra.compute.threads import thread_limit
-from klastra.metrics.centroid_scores import Centroids
+from klastra.metrics.centroid_scores import PAIRS_AT_ONCE, Centroids
 from klastra.metrics.partition import Partition, check_labelled
 from klastra.metrics.sampling import draw_sample
 from klastra.metrics.silhouette_scan import scan
-
-_PAIRS_AT_ONCE = 2**20
 
 
 def silhouette_score(
@@ -74,7 +72,7 @@ def silhouette_samples(
 
 def silhouettes(X: Rows, partition: Partition, metric: Any, options: dict[str, Any]) -> np.ndarray:
     options = {name: value for name, value in options.items() if name != "working_memory"}
-    centroids_fit = len(partition.sizes) * X.shape[1] <= max(values_of(X).size, _PAIRS_AT_ONCE)
+    centroids_fit = len(partition.sizes) * X.shape[1] <= max(values_of(X).size, PAIRS_AT_ONCE)
     if (tuned := tuned_metric(metric, options)) is not None and suits_tiles(X):
         own, nearest = scan(X, partition, tuned)
     elif metric in ("cosine", "sqeuclidean") and not options and centroids_fit:
@@ -137,7 +135,7 @@ def _from_centroids(
     X, is_zero = unit_rows(X, np.float64) if is_cosine else (X, np.zeros(len(labels), bool))
     centroids = Centroids.of(X, partition)
     spreads = (centroids.squares + np.bincount(labels, is_zero)) / sizes
-    step, found = max(256, _PAIRS_AT_ONCE // len(sizes)), []
+    step, found = max(256, PAIRS_AT_ONCE // len(sizes)), []
     for start in range(0, len(labels), step):
         rows = np.arange(start, min(start + step, len(labels)))
         means = distance_matrix(take(centroids.X, rows), centroids.points, True, np.float64)

@@ -156,17 +156,7 @@ class Descent:
         X, bounds, points = window.batches.X, window.bounds, window.points
         blocks = split_for(X, len(points.exact))
         return [
-            partial(
-                assign_block,
-                start,
-                min(start + blocks.size, blocks.rows),
-                X,
-                points,
-                self.groups,
-                None,
-                bounds,
-                True,
-            )
+            partial(assign_block, *blocks.edges(start), X, points, self.groups, None, bounds, True)
             for start in blocks.starts
         ]
 
