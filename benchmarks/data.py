@@ -51,3 +51,18 @@ def documents(rows, words, topics=20, length=60):
     row = np.repeat(np.arange(rows, dtype=np.int32), length)
     counts = sparse.csr_array((np.ones(row.size), (row, word.ravel())), shape=(rows, words))
     return normalize(counts.log1p()), topic
+
+
+def places(rows):
+    """Latitude and longitude in radians: towns of very unequal size, and countryside."""
+    random = np.random.default_rng(0)
+    towns, sizes = random.uniform([35, -10], [60, 30], (500, 2)), 1 / np.arange(1, 501)
+    town = random.choice(500, rows, p=sizes / sizes.sum())
+    degrees = towns[town] + random.standard_t(4, (rows, 2)) * 0.1 * sizes[town, None] ** 0.3
+    degrees[::10] = random.uniform([35, -10], [60, 30], degrees[::10].shape)
+    return np.radians(degrees)
+
+
+def skewed(rows, columns):
+    """Blobs whose spreads run from 0.001 to 1, so that densities differ by many powers of ten."""
+    return blobs(rows, columns, 20, np.geomspace(0.001, 1, 20))

@@ -18,7 +18,8 @@ from pathlib import Path
 from rich import box
 from rich.console import Console
 from rich.table import Table
-from workloads import OLD_SKLEARN, OURS, WORKLOADS
+from workload import OLD_SKLEARN, OURS
+from workloads import WORKLOADS
 
 LEAST_SECONDS = 2
 
@@ -102,7 +103,8 @@ def compare(name, old_sklearn, console):
             f"{result['seconds'] / ours['seconds']:.1f}×",
             f"{result['memory']:.0f}",
         )
-        table.add_row(one, *figures, f"{result['answer']:.9g}", "yes" if agreements[one] else "NO")
+        answer = workload.describe(ours["answer"], result["answer"])
+        table.add_row(one, *figures, answer, "yes" if agreements[one] else "NO")
     console.print(table)
     if peers := [result["seconds"] for one, result in timed.items() if one != OURS]:
         ratio = min(peers) / ours["seconds"]

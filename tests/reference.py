@@ -65,3 +65,40 @@ def silhouettes(distances, labels):
 def dunn(distances, labels):
     is_same = labels[:, None] == labels
     return distances[~is_same].min() / distances[is_same].max()
+
+
+SEARCHES = {
+    "tree": (2, np.float64, "euclidean"),
+    "tree-float32": (3, np.float32, "euclidean"),
+    "tree-one-column": (1, np.float64, "euclidean"),
+    "tree-manhattan": (5, np.float64, "cityblock"),
+    "tree-chebyshev": (3, np.float64, "chebyshev"),
+    "staged-manhattan": (70, np.float64, "cityblock"),
+    "staged-chebyshev": (41, np.float64, "chebyshev"),
+    "screen": (37, np.float64, "euclidean"),
+    "screen-float32": (50, np.float32, "euclidean"),
+    "screen-unturned": (130, np.float64, "euclidean"),
+    "library": (4, np.float64, "canberra"),
+    "sparse": (90, np.float64, "euclidean"),
+    "given": (3, np.float64, "precomputed"),
+}
+"""For each way to search: the columns, the type and the metric that lead to it."""
+
+
+def searchable(search, kind, seed, rows=801):
+    """Input that is searched in the named way, its metric, and its true distances."""
+    columns, dtype, metric = SEARCHES[search]
+    X = awkward(kind, seed, rows, columns, dtype)
+    if search == "sparse":
+        X[np.abs(X - np.median(X, axis=0)).argsort(axis=1).argsort(axis=1) < columns - 9] = 0
+    distances = cdist(X, X, "euclidean" if search == "given" else metric)
+    X = distances if search == "given" else sparse.csr_array(X) if search == "sparse" else X
+    return X, metric, distances
+
+
+def gap_near(distances, share):
+    """A radius that takes in about that share of the pairs, and is not close to any distance."""
+    values = np.unique(distances)
+    at = min(values.searchsorted(np.quantile(distances, share)), len(values) - 2)
+    at += np.argmax(values[at + 1 :] > values[at:-1] * (1 + 1e-7))
+    return (values[at] + values[at + 1]) / 2

@@ -10,8 +10,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from klastra import datasets as datasets
     from klastra import metrics as metrics
+    from klastra import neighbors as neighbors
     from klastra.api import Analysis as Analysis
     from klastra.api import analyze as analyze
+    from klastra.cluster import DBSCAN as DBSCAN
+    from klastra.cluster import HDBSCAN as HDBSCAN
+    from klastra.cluster import AgglomerativeClustering as AgglomerativeClustering
+    from klastra.cluster import Genie as Genie
     from klastra.cluster import KMeans as KMeans
     from klastra.cluster import MiniBatchKMeans as MiniBatchKMeans
     from klastra.cluster import kmeans_plusplus as kmeans_plusplus
@@ -20,12 +25,16 @@ if TYPE_CHECKING:
 _HOMES = {
     "Analysis": "api",
     "analyze": "api",
+    "AgglomerativeClustering": "cluster",
+    "DBSCAN": "cluster",
+    "Genie": "cluster",
+    "HDBSCAN": "cluster",
     "KMeans": "cluster",
     "MiniBatchKMeans": "cluster",
     "kmeans_plusplus": "cluster",
     "elbow": "selection",
 }
-_PACKAGES = ("cluster", "datasets", "metrics")
+_PACKAGES = ("cluster", "datasets", "metrics", "neighbors")
 
 __all__ = [*_HOMES, *_PACKAGES]
 

@@ -1,6 +1,39 @@
-"""The clustering estimators, under scikit-learn's names."""
+"""The clustering estimators, under scikit-learn's names. Each loads on first use."""
 
-from klastra.cluster.kmeans.estimator import KMeans, kmeans_plusplus
-from klastra.cluster.kmeans.minibatch_estimator import MiniBatchKMeans
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["KMeans", "MiniBatchKMeans", "kmeans_plusplus"]
+if TYPE_CHECKING:
+    from klastra.cluster.density.dbscan_estimator import DBSCAN as DBSCAN
+    from klastra.cluster.density.dbscan_estimator import dbscan as dbscan
+    from klastra.cluster.density.hdbscan_estimator import HDBSCAN as HDBSCAN
+    from klastra.cluster.hierarchy.agglomerative import (
+        AgglomerativeClustering as AgglomerativeClustering,
+    )
+    from klastra.cluster.hierarchy.genie import Genie as Genie
+    from klastra.cluster.kmeans.estimator import KMeans as KMeans
+    from klastra.cluster.kmeans.estimator import kmeans_plusplus as kmeans_plusplus
+    from klastra.cluster.kmeans.minibatch_estimator import MiniBatchKMeans as MiniBatchKMeans
+
+_HOMES = {
+    "AgglomerativeClustering": "hierarchy.agglomerative",
+    "DBSCAN": "density.dbscan_estimator",
+    "Genie": "hierarchy.genie",
+    "HDBSCAN": "density.hdbscan_estimator",
+    "KMeans": "kmeans.estimator",
+    "MiniBatchKMeans": "kmeans.minibatch_estimator",
+    "dbscan": "density.dbscan_estimator",
+    "kmeans_plusplus": "kmeans.estimator",
+}
+
+__all__ = [*_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -31,8 +31,17 @@ def require_integer(name: str, value: Any, least: int, alternatives: tuple[Any, 
         require(isinstance(value, str | None) and value in alternatives, name, value, expected)
 
 
+def require_number(name: str, value: Any, above: bool = False, alternative: Any = ...) -> None:
+    """A finite number of at least 0, or `above` it; or else the alternative."""
+    is_number = isinstance(value, float | int | np.floating | np.integer)
+    if not (is_number and (value > 0 if above else value >= 0) and value < np.inf):
+        expected = "a number above 0" if above else "a number of at least 0"
+        expected += "" if alternative is ... else f" or {alternative!r}"
+        require(isinstance(value, str | None) and value == alternative, name, value, expected)
+
+
 def require_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
-    if not (isinstance(value, str | bool | np.bool_) and value in choices):
+    if not (isinstance(value, str | bool | np.bool_ | None) and value in choices):
         require(False, name, value, " or ".join(map(repr, choices)))
 
 
@@ -66,7 +75,7 @@ def _check_columns(estimator: Any, X: Any, reset: bool) -> None:
         validate_data(estimator, X, reset=reset, skip_check_array=True)
 
 
-def check_weights(sample_weight: Any, rows: int) -> np.ndarray:
+def check_weights(sample_weight: Any, rows: int, signed: bool = False) -> np.ndarray:
     if sample_weight is None:
         return UNWEIGHTED
     if np.isscalar(sample_weight):
@@ -76,7 +85,7 @@ def check_weights(sample_weight: Any, rows: int) -> np.ndarray:
     )
     if weights.shape != (rows,):
         raise ValueError(f"sample_weight has shape {weights.shape}, but X has {rows} rows.")
-    if weights.min() < 0:
+    if weights.min() < 0 and not signed:
         raise ValueError(f"sample_weight must not be negative, but holds {weights.min()}.")
     if not weights.any():
         raise ValueError("sample_weight is zero for every row.")

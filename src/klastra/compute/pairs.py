@@ -38,7 +38,7 @@ _NAMES = {
 }
 _POWERS = {2: EUCLIDEAN, 1: MANHATTAN, np.inf: CHEBYSHEV}
 _STRIP_BYTES = 2**18
-_CHUNK_VALUES = 2**22
+CHUNK_VALUES = 2**22
 
 
 def tuned_metric(metric: Any, options: dict[str, Any]) -> int | None:
@@ -118,17 +118,17 @@ def distance_chunks(
     """The full distance matrix for any metric of scikit-learn, a few of its rows at a time."""
     count = X.shape[0]
     require_finite_values(X, metric)
-    starts = range(0, count, max(1, _CHUNK_VALUES // count))
+    starts = range(0, count, max(1, CHUNK_VALUES // count))
     squared = metric == "sqeuclidean" and not options
     if metric == "precomputed":
         chunks = _precomputed_chunks(as_matrix(X), starts)
     elif isinstance(X, SparseRows) and (squared or tuned_metric(metric, options) == EUCLIDEAN):
-        index = Index.of(X)
+        index, rows = Index.of(X), np.arange(count)
         chunks = (
-            index.distances(start, min(start + starts.step, count), squared) for start in starts
+            index.distances(index, rows[at : at + starts.step], squared, count) for at in starts
         )
     else:
-        chunks = _library_chunks(X, metric, options, starts.step)
+        chunks = _library_chunks(X, metric, options)
     done = 0
     for chunk in chunks:
         yield slice(done, done + len(chunk)), chunk
@@ -136,12 +136,15 @@ def distance_chunks(
         report("distances", done, count)
 
 
-def _library_chunks(
-    X: Rows, metric: Any, options: dict[str, Any], most_rows: int
-) -> Iterator[np.ndarray]:
+def library_chunk_rows(X: Rows, metric: Any) -> int:
+    """For how many rows at a time to ask scikit-learn for the distances to all of `X`."""
     # Ctrl-C is seen only between chunks, and most metrics are far slower than a matrix product.
     work = 5e9 if metric in ("cosine", "nan_euclidean") else 5e7
-    rows = min(most_rows, max(1, int(work / (values_of(X).size + X.shape[0]))))
+    return max(1, min(CHUNK_VALUES // X.shape[0], int(work / (values_of(X).size + X.shape[0]))))
+
+
+def _library_chunks(X: Rows, metric: Any, options: dict[str, Any]) -> Iterator[np.ndarray]:
+    rows = library_chunk_rows(X, metric)
     options = options | {"working_memory": (rows + 0.5) * X.shape[0] / 2**17}
     for chunk in pairwise_distances_chunked(as_matrix(X), metric=metric, **options):
         if not np.isfinite(chunk).all():

@@ -108,6 +108,12 @@ def _copy_entries(
             data[at], indices[at] = simd.read(X.data, source), simd.read(X.indices, source)
 
 
+def take_block(X: Rows, rows: np.ndarray, columns: np.ndarray) -> Rows:
+    if isinstance(X, SparseRows):
+        return sparse_rows(as_matrix(X)[rows][:, columns])
+    return read_only(np.ascontiguousarray(X[np.ix_(rows, columns)]))
+
+
 def take_points(X: Rows, chosen: np.ndarray) -> np.ndarray:
     """The chosen rows, dense and in float64."""
     rows = X.take(chosen, axis=0) if isinstance(X, np.ndarray) else as_matrix(X)[chosen].toarray()
@@ -193,6 +199,18 @@ def _copy_sparse(X: SparseRows, row: int, point: np.ndarray) -> None:
 
 
 copy_row = by_layout(_copy_dense, _copy_sparse)
+
+
+entry_range = by_layout(
+    lambda X, row: (0, X.shape[1]), lambda X, row: (X.indptr[row], X.indptr[row + 1])
+)
+"""The places of a row's stored values, for `entry`."""
+
+entry = by_layout(
+    lambda X, row, at: (at, simd.read(X, (row, at))),
+    lambda X, row, at: (np.int64(simd.read(X.indices, at)), simd.read(X.data, at)),
+)
+"""The column and the value."""
 
 
 def _prefetch_dense(X: np.ndarray, row: int) -> None:

@@ -16,6 +16,7 @@ from queue import SimpleQueue
 from typing import Any, TypeVar
 
 import joblib
+from threadpoolctl import ThreadpoolController
 
 from klastra.compute.progress import report
 
@@ -108,6 +109,14 @@ def reduce_threads(
     return finished[turn]
 
 
+@contextmanager
+def single_blas_thread() -> Iterator[None]:
+    """Keep NumPy's linear algebra from rounding by the number of its threads."""
+    # The limit holds for the whole process, so two callers must not undo each other's.
+    with _pool().blas_lock, _libraries().limit(limits=1, user_api="blas"):
+        yield
+
+
 def _unless_failed(failures: list[BaseException], task: Task) -> Task:
     if failures:
         raise CancelledError
@@ -124,6 +133,7 @@ class _Pool:
     def __init__(self) -> None:
         self._jobs: SimpleQueue[tuple[Callable[[], None], threading.Lock]] = SimpleQueue()
         self._size = 0
+        self.blas_lock = threading.Lock()
 
     def enlist(self, work: Callable[[], None], helpers: int) -> list[threading.Lock]:
         """Offer `work` to some helpers. Each holds its lock while it is at work."""
@@ -145,6 +155,7 @@ class _Pool:
 
 
 _pool = cache(_Pool)
+_libraries = cache(ThreadpoolController)
 _cores: Callable[[], int] = cache(joblib.cpu_count)
 
 if hasattr(os, "register_at_fork"):  # A forked child inherits the pool but none of its threads.

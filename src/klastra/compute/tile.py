@@ -91,6 +91,30 @@ def _tile_of(term: Compiled) -> Compiled:
     return tile
 
 
+def _run_tile_of(term: Compiled) -> Compiled:
+    @helper
+    def tile(
+        run: np.ndarray,
+        at: int,
+        stride: int,
+        points: np.ndarray,
+        chosen: tuple[int, int, int, int],
+        columns: tuple[int, int],
+        start: Tile,
+    ) -> Tile:
+        """As `_tile_of`, for any four points, a range of columns, and a panel of any width."""
+        a, b, c, d = start
+        for column in range(columns[0], columns[1]):
+            lanes = simd.load(run, at + column * stride)
+            a = term(a, lanes, simd.read(points, (chosen[0], column)))
+            b = term(b, lanes, simd.read(points, (chosen[1], column)))
+            c = term(c, lanes, simd.read(points, (chosen[2], column)))
+            d = term(d, lanes, simd.read(points, (chosen[3], column)))
+        return a, b, c, d
+
+    return tile
+
+
 @helper
 def _product(total: Vector, lanes: Vector, value: float) -> Vector:
     return simd.multiply_add(lanes, value, total)
@@ -103,19 +127,31 @@ def _squared_difference(total: Vector, lanes: Vector, value: float) -> Vector:
 
 
 @helper
-def _absolute_difference(total: Vector, lanes: Vector, value: float) -> Vector:
+def rounded_square(total: Vector, lanes: Vector, value: float) -> Vector:
+    """Rounds as scikit-learn's trees do, which decides who lies at exactly a given radius."""
+    difference = lanes - value
+    return total + difference * difference
+
+
+@helper
+def absolute_difference(total: Vector, lanes: Vector, value: float) -> Vector:
     return total + simd.absolute(lanes - value)
 
 
 @helper
-def _largest_difference(largest: Vector, lanes: Vector, value: float) -> Vector:
+def largest_difference(largest: Vector, lanes: Vector, value: float) -> Vector:
     return simd.maximum(largest, simd.absolute(lanes - value))
 
 
 product_tile = _tile_of(_product)
 difference_tile = _tile_of(_squared_difference)
-manhattan_tile = _tile_of(_absolute_difference)
-chebyshev_tile = _tile_of(_largest_difference)
+manhattan_tile = _tile_of(absolute_difference)
+chebyshev_tile = _tile_of(largest_difference)
+
+product_run_tile = _run_tile_of(_product)
+difference_run_tile = _run_tile_of(rounded_square)
+manhattan_run_tile = _run_tile_of(absolute_difference)
+chebyshev_run_tile = _run_tile_of(largest_difference)
 
 
 @helper

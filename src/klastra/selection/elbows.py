@@ -18,8 +18,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
+from klastra.cluster.base import require_enough_rows
 from klastra.cluster.kmeans.data import Data
-from klastra.cluster.kmeans.estimator_base import require_enough_rows
 from klastra.cluster.kmeans.lloyd import Clustering, fill_empty
 from klastra.cluster.kmeans.refine import refine, split_worst
 from klastra.cluster.kmeans.restarts import best_run

@@ -7,10 +7,11 @@ from sklearn.preprocessing import normalize
 
 from klastra.cluster.kmeans.groups import Frame
 from klastra.cluster.kmeans.nearest import nearest_centres
-from klastra.cluster.kmeans.sketch import Projection, is_worth_projecting, project
+from klastra.cluster.kmeans.sketch import is_worth_projecting, project
 from klastra.compute.inputs import require_computable
 from klastra.compute.labelled import NOWHERE, Sums, sum_of_squares, update_sums
 from klastra.compute.points import accurate_origin, make_points, refresh, split_for
+from klastra.compute.projection import Projection
 from klastra.compute.rows import (
     UNWEIGHTED,
     Rows,

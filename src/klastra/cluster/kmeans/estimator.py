@@ -5,8 +5,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import check_random_state
 
+from klastra.cluster.base import require_enough_rows
 from klastra.cluster.kmeans.data import Data
-from klastra.cluster.kmeans.estimator_base import BaseKMeans, require_enough_rows
+from klastra.cluster.kmeans.estimator_base import BaseKMeans
 from klastra.cluster.kmeans.refine import refine
 from klastra.cluster.kmeans.restarts import best_run
 from klastra.cluster.kmeans.starts import plan_plus_plus

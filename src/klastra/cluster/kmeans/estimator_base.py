@@ -1,23 +1,20 @@
 """What KMeans and MiniBatchKMeans share of scikit-learn's contract."""
 
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable
 from functools import partial
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import (
-    BaseEstimator,
     ClassNamePrefixFeaturesOutMixin,
-    ClusterMixin,
     TransformerMixin,
 )
-from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array
 
+from klastra.cluster.base import Clusterer
 from klastra.cluster.kmeans.data import Data
 from klastra.cluster.kmeans.lloyd import Clustering, empty_clusters, fill_empty
 from klastra.cluster.kmeans.nearest import nearest_centres
@@ -29,9 +26,9 @@ from klastra.compute.inputs import (
     require_choice,
     require_finite,
     require_integer,
+    require_number,
 )
 from klastra.compute.points import distance_matrix
-from klastra.compute.progress import listening, print_progress
 from klastra.compute.rows import as_matrix, take_points
 from klastra.compute.sphere import unit_rows
 from klastra.compute.threads import thread_limit
@@ -39,7 +36,7 @@ from klastra.compute.threads import thread_limit
 _STARTS = {"k-means++": plan_plus_plus, "random": plan_random, "farthest": plan_farthest_first}
 
 
-class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
+class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     n_clusters: int
     init: Any
     n_init: int | str
@@ -100,8 +97,7 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
         return len(self.cluster_centers_)
 
     def _fitted_centres(self) -> np.ndarray:
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call 'fit' first.")
+        self._require_fitted()
         centres = np.array(self.cluster_centers_, dtype=np.float64, order="C")
         if centres.ndim != 2 or not centres.size:
             raise ValueError(f"cluster_centers_ must be a matrix, but has shape {centres.shape}.")
@@ -114,8 +110,6 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
         require_integer("verbose", self.verbose, 0)
         require_number("tol", self.tol)
         require_choice("metric", self.metric, ("euclidean", "cosine"))
-        is_valid = self.n_jobs is None or (isinstance(self.n_jobs, Integral) and self.n_jobs != 0)
-        require(is_valid, "n_jobs", self.n_jobs, "None or an integer other than 0")
         is_named = isinstance(self.init, str)
         is_valid = (
             self.init in _STARTS if is_named else callable(self.init) or np.ndim(self.init) > 0
@@ -123,21 +117,6 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
         require(
             is_valid, "init", self.init, "'k-means++', 'random', 'farthest', an array or a function"
         )
-
-    @contextmanager
-    def _fitting(self) -> Iterator[None]:
-        """Check the parameters and apply `n_jobs` and `verbose`. A failed fit changes nothing."""
-        self._check_parameters()
-        before = vars(self).copy()
-        try:
-            with (
-                thread_limit(self.n_jobs),
-                listening(print_progress) if self.verbose else nullcontext(),
-            ):
-                yield
-        except BaseException:
-            self.__dict__ = before
-            raise
 
     def _read(self, X: Any, sample_weight: Any, reset: bool) -> Data:
         rows = check_rows(X, self, reset)
@@ -198,16 +177,3 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
     def _keep_labels(self, data: Data, labels: np.ndarray, squares: float) -> None:
         self.labels_ = labels.view(np.int32)
         self.inertia_ = data.inertia(squares)
-
-
-def require_number(name: str, value: Any) -> None:
-    is_valid = isinstance(value, float | int | np.floating | np.integer) and 0 <= value < np.inf
-    require(is_valid, name, value, "a number of at least 0")
-
-
-def require_enough_rows(rows: int, n_clusters: int) -> None:
-    if rows < n_clusters:
-        raise ValueError(
-            f"n_samples={rows} should be >= n_clusters={n_clusters}: "
-            "there cannot be more clusters than rows."
-        )

@@ -7,11 +7,12 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import check_random_state
 
+from klastra.cluster.base import require_enough_rows
 from klastra.cluster.kmeans.data import Data
-from klastra.cluster.kmeans.estimator_base import BaseKMeans, require_enough_rows, require_number
+from klastra.cluster.kmeans.estimator_base import BaseKMeans
 from klastra.cluster.kmeans.lloyd import Clustering, fill_empty
 from klastra.cluster.kmeans.minibatch import Descent, Stopping, Tallies, descend
-from klastra.compute.inputs import require_choice, require_integer
+from klastra.compute.inputs import require_choice, require_integer, require_number
 
 
 class MiniBatchKMeans(BaseKMeans):

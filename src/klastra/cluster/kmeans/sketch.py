@@ -5,36 +5,22 @@ embeddings and images, it keeps enough of one to rule out most centres at a frac
 The axes decide only how much work is saved, never a result, so they can come from a sample.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from klastra.compute import simd
-from klastra.compute.blocks import Blocks, block_pass
+from klastra.compute.blocks import Blocks
 from klastra.compute.compilation import helper, kernel
-from klastra.compute.points import Points, make_points, refresh, split_for
+from klastra.compute.points import Points, make_points, refresh
+from klastra.compute.projection import Projection, fill_projection, project_onto
 from klastra.compute.rows import Rows
-from klastra.compute.simd import LANES_32
-from klastra.compute.tile import TILE_POINTS, count_up, pack, product_tile, zero_tile
+from klastra.compute.tile import TILE_POINTS
 
 _LEAST_COLUMNS = 64
 MOST_AXES = 64
 _LEAST_VARIANCE = 0.6
 _SAMPLE = 1024
-
-
-class Projection(NamedTuple):
-    """Projected rows, in float32 and in the frame of the screen."""
-
-    axes: np.ndarray
-    origin: np.ndarray
-    scale: float
-    error: float
-    """A projected row is off by at most this share of the row's length in the frame."""
-    rows: np.ndarray
-    slack: np.ndarray
-    """For each row, twice that error. A centre at distance D adds at most `error * D` to it."""
 
 
 def is_worth_projecting(X: Rows, centres: int) -> bool:
@@ -55,11 +41,7 @@ def project(X: np.ndarray, origin: np.ndarray, scale: float) -> Projection | Non
     )
     if axes is None:
         return None
-    error = math.sqrt(len(axes)) * (X.shape[1] + 8) * 2.0**-24
-    rows, slack = np.empty((len(X), len(axes)), np.float32), np.empty(len(X), np.float32)
-    projection = Projection(axes, origin, scale, error, rows, slack)
-    _project(split_for(X, len(axes)), X, projection)
-    return projection
+    return project_onto(X, axes, origin, scale, np.empty((len(X), len(axes)), np.float32))
 
 
 def _principal_axes(sample: np.ndarray, count: int) -> np.ndarray | None:
@@ -74,30 +56,6 @@ def _principal_axes(sample: np.ndarray, count: int) -> np.ndarray | None:
     if not np.square(held_out @ axes).sum() > _LEAST_VARIANCE * np.square(held_out).sum():
         return None
     return np.ascontiguousarray(axes.T)
-
-
-@block_pass
-@kernel
-def _project(start: int, stop: int, X: np.ndarray, projection: Projection) -> None:
-    axes, origin, scale, error, rows, slack = projection
-    panel = simd.heap_array(X.shape[1], LANES_32, axes)
-    offsets = simd.stack_array(LANES_32, np.uint32)
-    lanes = simd.stack_array(LANES_32, np.float32)
-    for base in range(start, stop, LANES_32):
-        count = min(LANES_32, stop - base)
-        count_up(offsets, count)
-        norms = pack(X, simd.row_numbers(base, offsets, 0, panel), origin, scale, panel)
-        simd.store(lanes, 0, simd.sqrt(norms) * (2 * error))
-        for lane in range(count):
-            slack[base + lane] = lanes[lane]
-        axis = 0
-        for first in range(0, len(axes), TILE_POINTS):
-            for products in product_tile(panel, 0, axes, first, zero_tile(panel)):
-                simd.store(lanes, 0, products)
-                for lane in range(count):
-                    rows[base + lane, axis] = lanes[lane]
-                axis += 1
-    simd.release(panel)
 
 
 class Sketch(NamedTuple):
@@ -122,7 +80,7 @@ def make_sketch(projection: Projection | None, order: np.ndarray) -> Sketch | No
 @kernel
 def sketch_points(sketch: Sketch | None, exact: np.ndarray) -> None:
     if sketch is not None:
-        _project(Blocks(len(exact), len(exact)), exact, sketch.of_points)
+        fill_projection(Blocks(len(exact), len(exact)), exact, sketch.of_points)
         refresh(sketch.of_rows.rows, sketch.points)
 
 

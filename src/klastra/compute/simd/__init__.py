@@ -11,6 +11,7 @@ unless NUMBA_BOUNDSCHECK=1, so arrays that take them are padded to whole vectors
 from klastra.compute.simd.arithmetic import (
     absolute,
     convert,
+    lane_count,
     lane_sum,
     mask_bits,
     maximum,
@@ -24,13 +25,16 @@ from klastra.compute.simd.arithmetic import (
     zeros_for,
 )
 from klastra.compute.simd.memory import (
+    increment,
     load,
     load_columns,
     load_run,
     prefetch,
     read,
+    replace_if,
     row_numbers,
     store,
+    write,
 )
 from klastra.compute.simd.scratch import heap_array, release, stack_array
 from klastra.compute.simd.vector import LANES_32, LANES_64, Vector
@@ -42,6 +46,8 @@ __all__ = [
     "absolute",
     "convert",
     "heap_array",
+    "increment",
+    "lane_count",
     "lane_sum",
     "load",
     "load_columns",
@@ -54,6 +60,7 @@ __all__ = [
     "read",
     "reinterpret",
     "release",
+    "replace_if",
     "rough_inverse_sqrt",
     "row_numbers",
     "select",
@@ -61,5 +68,6 @@ __all__ = [
     "sqrt",
     "stack_array",
     "store",
+    "write",
     "zeros_for",
 ]

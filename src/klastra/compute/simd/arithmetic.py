@@ -111,6 +111,13 @@ def zeros_for(typing: Any, array: Any) -> Any:
 
 
 @intrinsic
+def lane_count(typing: Any, array: Any) -> Any:
+    """How many lanes `load(array, ...)` gives."""
+    lanes = full_vector(array.dtype).lanes
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, lanes)
+
+
+@intrinsic
 def select(typing: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     """The lanes of the vector `chosen` where `mask` holds, and `otherwise` elsewhere."""
 

@@ -57,6 +57,44 @@ def read(typing: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def write(typing: Any, array: Any, index: Any, value: Any) -> Any:
+    """`array[index] = value`, without the instructions that allow for a negative index."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        at = as_index(context, builder, index, values[1])
+        pointer = _address(context, builder, array, values[0], at, 1)
+        builder.store(context.cast(builder, values[2], value, array.dtype), pointer)
+
+    return types.void(array, index, value), emit
+
+
+@intrinsic
+def replace_if(typing: Any, array: Any, index: Any, expected: Any, value: Any) -> Any:
+    """Write an integer if `array[index]` is as expected, in one atomic step. Return if it was."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        at = as_index(context, builder, index, values[1])
+        pointer = _address(context, builder, array, values[0], at, 1)
+        old = context.cast(builder, values[2], expected, array.dtype)
+        new = context.cast(builder, values[3], value, array.dtype)
+        return builder.extract_value(builder.cmpxchg(pointer, old, new, "seq_cst"), 1)
+
+    return types.boolean(array, index, expected, value), emit
+
+
+@intrinsic
+def increment(typing: Any, array: Any, index: Any) -> Any:
+    """Add 1 to an integer in one atomic step, and return what it was."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        at = as_index(context, builder, index, values[1])
+        pointer = _address(context, builder, array, values[0], at, 1)
+        return builder.atomic_rmw("add", pointer, context.get_constant(array.dtype, 1), "seq_cst")
+
+    return array.dtype(array, index), emit
+
+
+@intrinsic
 def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
     """Write the vector's lanes from `array[index]` on."""
 

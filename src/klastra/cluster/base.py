@@ -1,0 +1,51 @@
+"""What all estimators share of scikit-learn's contract."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from numbers import Integral
+
+from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.exceptions import NotFittedError
+
+from klastra.compute.inputs import require
+from klastra.compute.progress import listening, print_progress
+from klastra.compute.threads import thread_limit
+
+
+class Clusterer(ClusterMixin, BaseEstimator):
+    n_jobs: int | None
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "labels_")
+
+    def _require_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call 'fit' first.")
+
+    def _check_parameters(self) -> None:
+        raise NotImplementedError
+
+    @contextmanager
+    def _fitting(self) -> Iterator[None]:
+        """Check the parameters and apply `n_jobs` and `verbose`. A failed fit changes nothing."""
+        self._check_parameters()
+        is_valid = self.n_jobs is None or (isinstance(self.n_jobs, Integral) and self.n_jobs != 0)
+        require(is_valid, "n_jobs", self.n_jobs, "None or an integer other than 0")
+        before = vars(self).copy()
+        try:
+            with (
+                thread_limit(self.n_jobs),
+                listening(print_progress) if getattr(self, "verbose", 0) else nullcontext(),
+            ):
+                yield
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+
+def require_enough_rows(rows: int, n_clusters: int) -> None:
+    if rows < n_clusters:
+        raise ValueError(
+            f"n_samples={rows} should be >= n_clusters={n_clusters}: "
+            "there cannot be more clusters than rows."
+        )

@@ -1,0 +1,91 @@
+"""DBSCAN (Ester, Kriegel, Sander and Xu 1996).
+
+A row is core if the rows within `eps`, itself included, weigh at least `min_samples`. Core rows
+within `eps` of each other form a cluster. Clusters are numbered by their first core row, and any
+other row within `eps` of core rows joins the lowest-numbered of their clusters. That is what the
+paper's expansion gives when it takes the rows in order, so it is scikit-learn's result too.
+
+Memory is linear for any `eps`. Time is about n log n in few columns, and n² at worst in many.
+"""
+
+import numpy as np
+
+from klastra.cluster.density.borders import UNLABELLED, label_borders
+from klastra.cluster.density.core_sets import SPARSE, connecting, weighing
+from klastra.cluster.density.sweep import suits_sweep, sweep
+from klastra.compute.compilation import kernel
+from klastra.compute.rows import Rows, entry, entry_range
+from klastra.neighbors.index import Index
+from klastra.neighbors.matrix_index import GivenIndex
+from klastra.neighbors.union_find import by_first_row, number_sets
+from klastra.neighbors.weights import summable
+
+
+def find_clusters(
+    index: Index, eps: float, min_samples: int, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """By position: the labels, and which rows are core."""
+    limit, size = index.limit(eps), len(index)
+    weights = summable(index.by_position(weights), min_samples)
+    if isinstance(index, GivenIndex):
+        return _expand_clusters(index, limit, min_samples, weights)
+    if suits_sweep(index, limit, min_samples, weights):
+        labels, notes = sweep(index, limit, min_samples)
+        cores, others = _label_cores(index, labels)
+        lowest = cores[notes[others]].min(axis=1, initial=UNLABELLED)
+        labels[others] = np.where(lowest == UNLABELLED, -1, lowest)
+    else:
+        weigh = weighing(index, limit, min_samples, weights)
+        labels = weigh.parents
+        index.search("core rows", weigh, connecting(index, limit, labels))
+        cores, others = _label_cores(index, labels)
+        label_borders(index, limit, cores, index.label_ranges(cores), labels, others)
+    return labels[:size], cores[:size] != UNLABELLED
+
+
+def _label_cores(index: Index, parents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Turn `parents` into labels. Return those of core rows alone, and the rows to look at yet."""
+    others = np.flatnonzero(parents[: len(index)] == SPARSE)
+    numbers = by_first_row(parents, number_sets(parents), index.order)
+    cores = np.empty_like(parents)
+    _renumber(numbers, parents, cores)
+    return cores, others
+
+
+@kernel
+def _renumber(numbers: np.ndarray, labels: np.ndarray, cores: np.ndarray) -> None:
+    for position in range(labels.size):
+        label = numbers[max(labels[position], -1)]
+        labels[position], cores[position] = label, UNLABELLED if label < 0 else label
+
+
+def _expand_clusters(
+    index: GivenIndex, limit: float, min_samples: int, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The paper's own steps. Given distances may hold one way only, as in a graph of neighbours."""
+    weigh = weighing(index, limit, min_samples, weights)
+    index.search("core rows", weigh)
+    is_core, labels = weigh.parents[: len(index)] >= 0, np.full(len(index), -1, np.int32)
+    _expand(index.rows, limit, is_core, labels, np.empty_like(labels))
+    return labels, is_core
+
+
+@kernel
+def _expand(
+    distances: Rows, limit: float, is_core: np.ndarray, labels: np.ndarray, waiting: np.ndarray
+) -> None:
+    cluster = 0
+    for seed in range(labels.size):
+        if labels[seed] >= 0 or not is_core[seed]:
+            continue
+        labels[seed], waiting[0], count = cluster, seed, 1
+        while count:
+            count -= 1
+            row = np.int64(waiting[count])
+            first, last = entry_range(distances, row)
+            for at in range(first, last):
+                other, distance = entry(distances, row, at)
+                if (labels[other] < 0) & (distance < limit):
+                    labels[other], waiting[count] = cluster, other
+                    count += is_core[other]
+        cluster += 1

@@ -1,0 +1,1 @@
+"""Clusters from a sequence of merges."""

@@ -1,0 +1,63 @@
+"""What every search structure offers."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Self
+
+import numpy as np
+
+from klastra.compute.rows import Rows
+from klastra.neighbors.metric import Metric
+from klastra.neighbors.task import Task
+
+MOST_ROWS = 2**31 - 2**8
+
+
+class Index(ABC):
+    """Rows arranged for searching. Tasks know a row by its *position* in the arrangement."""
+
+    metric: Metric
+    order: np.ndarray
+    """The row at each position."""
+    node_count: int = 0
+    is_quadratic: bool = True
+    """Whether a query meets a good share of all rows, so that fewer, wider searches pay."""
+
+    def __len__(self) -> int:
+        return len(self.order)
+
+    @abstractmethod
+    def arrange(self, X: Rows) -> Self:
+        """Other rows, as queries for this index."""
+
+    @abstractmethod
+    def search(
+        self,
+        stage: str,
+        *tasks: Task,
+        chosen: np.ndarray | None = None,
+        queries: Any = None,
+        looks_back: bool = False,
+    ) -> None:
+        """Run the tasks for the queries at the rising positions `chosen`: by default all own rows.
+
+        A task meets a query only after the tasks before it have met that and all earlier ones.
+        `looks_back` promises that no task wants a row after its query.
+        """
+
+    def label_ranges(self, labels: np.ndarray) -> np.ndarray:
+        """The lowest and the highest label under each node, for a task's `sift`."""
+        return np.empty((0, 2), np.int32)
+
+    def limit(self, radius: float) -> float:
+        """The limit that takes the rows within `radius`, or at it."""
+        return self.metric.limit(radius)
+
+    def by_position(self, values: np.ndarray) -> np.ndarray:
+        """Values given by row. An empty array, such as `UNWEIGHTED`, stays empty."""
+        return values.take(self.order, axis=0) if values.size else np.empty(0, values.dtype)
+
+    def by_row(self, values: np.ndarray, dtype: Any = None) -> np.ndarray:
+        """Values given by position."""
+        moved = np.empty((len(self), *values.shape[1:]), dtype or values.dtype)
+        moved[self.order] = values[: len(self)]
+        return moved

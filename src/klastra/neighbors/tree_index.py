@@ -1,0 +1,100 @@
+"""Dense rows under a tuned metric: a tree, screened in float32 if the rows are wide."""
+
+import math
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from klastra.compute.blocks import split
+from klastra.compute.inputs import require_computable
+from klastra.compute.pairs import EUCLIDEAN
+from klastra.compute.progress import report
+from klastra.compute.ranges import column_ranges
+from klastra.compute.rows import Rows, read_only
+from klastra.compute.threads import map_threads
+from klastra.neighbors.index import Index
+from klastra.neighbors.metric import Metric, dense
+from klastra.neighbors.screen import Frame, choose_frame, make_screen, screened_rows
+from klastra.neighbors.task import SLOTS, Task
+from klastra.neighbors.tree import MOST_LEAF_ROWS, build_tree, label_ranges, room_for
+from klastra.neighbors.tree_search import Space, search_tree
+
+_FEW_COLUMNS = 4
+_LEADING_AXES = 16
+
+
+class TreeIndex(Index):
+    def __init__(self, X: Rows, metric: Metric, target: "TreeIndex | None" = None) -> None:
+        """`target` is the index for which these rows are queries, if there is one."""
+        assert metric.tile is not None
+        prepared, is_void = metric.prepare(read_only(dense(X)))
+        source = read_only(dense(prepared))
+        diameter = _diameter(source)
+        self.metric, columns = metric, source.shape[1]
+        self.frame: Frame | None = target.frame if target else None
+        if not target and metric.tile == EUCLIDEAN:
+            self.frame = choose_frame(source, diameter)
+        if self.frame:
+            rows = screened_rows(source, self.frame, may_be_far=target is not None)
+            leading, stages = min(columns, _LEADING_AXES), _stages(rows.shape[1], 12)
+        else:
+            rows = room_for(len(source), columns, np.float64)
+            rows[:] = source
+            leading, stages = columns, _stages(columns, 24)
+        leaf_rows = MOST_LEAF_ROWS // 2 if columns <= _FEW_COLUMNS else MOST_LEAF_ROWS
+        if target:  # A leaf of queries is searched as one, so it should span few of the target's.
+            leaf_rows = min(leaf_rows * len(rows) // len(target) + 1, leaf_rows)
+        tree = build_tree(rows, leading, leaf_rows)
+        self.order, self.node_count = tree.order, len(tree.nodes)
+        self.space = Space(tree, metric.tile, stages, self.by_position(is_void))
+        self.screen = self.frame and make_screen(source, self.frame, tree, stages)
+        self.is_quadratic = columns >= 12
+
+    def arrange(self, X: Rows) -> Self:
+        return type(self)(X, self.metric, self)
+
+    def search(
+        self,
+        stage: str,
+        *tasks: Task,
+        chosen: np.ndarray | None = None,
+        queries: Any = None,
+        looks_back: bool = False,
+    ) -> None:
+        is_self, queries = queries is None, queries or self
+        columns, edges = self.space.tree.columns, queries.space.tree.edges
+        met = min(len(self), 50 * 2 ** min(columns, 30))
+        work = 2000 + met * (min(columns, 64) if self.frame else 4 * columns)
+        blocks = split(len(queries if chosen is None else chosen), work, SLOTS, SLOTS)
+
+        def run(task: Task, start: int) -> None:
+            start, stop = blocks.edges(start)
+            positions = np.arange(start, stop) if chosen is None else chosen[start:stop]
+            leaf = int(edges.searchsorted(np.int32(positions[0]), "right")) - 1
+            sides = self.space, self.screen, queries.space, queries.screen
+            search_tree(*sides, is_self, positions, leaf, task.for_block())
+            report(stage, stop, blocks.rows)
+
+        for task in tasks:
+            map_threads(partial(run, task), blocks.starts)
+
+    def label_ranges(self, labels: np.ndarray) -> np.ndarray:
+        return label_ranges(self.space.tree.nodes, labels)
+
+
+@np.errstate(all="ignore")
+def _diameter(X: np.ndarray) -> float:
+    """An upper bound on Euclidean distances. Raises if they cannot be computed."""
+    low, high = column_ranges(X)
+    squared = float(np.square(high - low).sum())
+    require_computable(X, squared)
+    return math.sqrt(squared)
+
+
+def _stages(columns: int, first: int) -> np.ndarray:
+    """Each pause costs a few columns' time, so they come ever more rarely."""
+    edges = [0]
+    while (edge := edges[-1] + max(first, edges[-1] // 2)) < columns - first // 2:
+        edges.append(edge)
+    return np.array([*edges, columns])
