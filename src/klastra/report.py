@@ -12,13 +12,18 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from klastra.analysis.algorithms import ALGORITHMS, Search, depends_on_zero
+
 if TYPE_CHECKING:  # the command words its errors here, and must not wait for the engine to load
-    from klastra.analysis import Profile, Summary, Trait
+    from klastra.analysis.profiles import Profile, Trait
+    from klastra.analysis.summary import Summary
 
 _MOST_LISTED = 12
 _MOST_CLUSTERS = 30
 _MOST_READINGS = 3
 _NO_STRUCTURE = 0.25
+_SEPARATED = 0.5
+_MUCH_NOISE = 1 / 3
 _FEW_ROWS = 10
 _STRAY_SIZE = 0.1  # of the mean size
 
@@ -26,23 +31,30 @@ _CHOICES = {
     "sharp elbow": "Among {tried} clusters, the fit has a sharp elbow at {k}: more add little.",
     "gentle elbow": "Among {tried} clusters, the fit bends gently at {k}: "
     "a number close to it may serve as well.",
-    "silhouette": "Among {tried} clusters, the fit has no elbow; {k} had the best silhouette.",
+    "gap": "Among {tried} clusters, the gaps between them stand out most at {k}.",
+    "silhouette": "Among {tried} clusters, {lacking}{k} had the best silhouette.",
 }
+_LACKING = {"elbow": "the fit has no elbow; ", "gap": "no gap stands out; "}
+_UNCOMPARED = {
+    "given": "The number of clusters was given.",
+    "threshold": "The number of clusters follows from the distance threshold.",
+    "density": "The number of clusters follows from where the rows lie dense.",
+}
+_SAID_ELSEWHERE = ("n_clusters", "random_state", "linkage")
 # The bands of Kaufman and Rousseeuw, Finding Groups in Data (1990).
 _SILHOUETTE_BANDS = (
     (0.7, "the clusters are far apart"),
-    (0.5, "the clusters are reasonably well separated"),
+    (_SEPARATED, "the clusters are reasonably well separated"),
     (_NO_STRUCTURE, "the clusters are weakly separated, and many rows lie near a border"),
     (-math.inf, "the clusters run into each other"),
 )
 
 
 def render_summary(summary: Summary) -> RenderableType:
-    headline = f"{_count(summary.n_clusters, 'cluster')} in {_count(summary.rows, 'row')} (k-means)"
     return Group(
-        Text(headline, style="bold"),
+        Text(_headline(summary), style="bold"),
         *map(Text, _cautions(summary)),
-        _cluster_table(summary.profiles),
+        _cluster_table(summary) if summary.profiles else "",
         _paragraph(_quality(summary)),
         "",
         _paragraph(_treatment(summary)),
@@ -59,16 +71,26 @@ def _paragraph(lines: Iterator[str]) -> Text:
     return Text("\n".join(map(printable, lines)))
 
 
-def _cluster_table(profiles: tuple[Profile, ...]) -> Table:
+def _headline(summary: Summary) -> str:
+    found = f"{_count(summary.n_clusters, 'cluster')} in {_count(summary.rows, 'row')}"
+    noise = f", with {_count(summary.noise_rows, 'row')} of noise ({summary.noise_share:.1%})"
+    return f"{found} ({ALGORITHMS[summary.algorithm].title}){noise if summary.noise_rows else ''}"
+
+
+def _cluster_table(summary: Summary) -> Table:
+    profiles, others = summary.profiles, "all clustered rows" if summary.noise_rows else "all rows"
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for heading in ("Cluster", "Rows", "Share"):
         table.add_column(heading, justify="right")
-    table.add_column("What sets it apart (its mean, and that of all rows)", overflow="fold")
+    table.add_column(f"What sets it apart (its mean, and that of {others})", overflow="fold")
     for profile in profiles[:_MOST_CLUSTERS]:
         traits = _paragraph(map(_trait, profile.traits)) or "close to the mean in every column"
         table.add_row(str(profile.cluster), f"{profile.size:,}", f"{profile.share:.1%}", traits)
     if len(profiles) > _MOST_CLUSTERS:
         table.add_row("...", "", "", f"{len(profiles) - _MOST_CLUSTERS} more in summary.json")
+    if summary.noise_rows:
+        size, share = f"{summary.noise_rows:,}", f"{summary.noise_share:.1%}"
+        table.add_row("-1", size, share, "noise: in no cluster, and left out of the scores")
     return table
 
 
@@ -87,21 +109,75 @@ def _number(value: float, deviation: float) -> str:
 
 def _cautions(summary: Summary) -> Iterator[str]:
     """Why the clusters may not be a finding. These come first, since the table reads as one."""
-    if summary.n_clusters == 1:
+    if summary.chosen_by in ("density", "threshold"):
+        yield from _next_steps(summary)
+    if summary.n_clusters <= 1:
         return
-    if summary.rows < _FEW_ROWS:
-        yield "There are too few rows to tell groups from chance."
-    elif summary.scores["wcss"] == 0:
-        yield "Each cluster is one repeated row: these are the distinct values, not groups found."
-    elif summary.scores["silhouette"] <= _NO_STRUCTURE:
-        yield "These clusters are not natural groups, just a segmentation of the rows."
-    elif summary.chosen_by == "silhouette":
-        yield "These clusters may be just a segmentation, not natural groups."
+    yield from _doubts(summary)
     if strays := [str(p.cluster) for p in summary.profiles if _is_stray(p, summary)]:
         yield (
             "Clusters of very few rows may be outliers or typing errors, and can inflate the "
             f"silhouette: see cluster {_listing(strays)}."
         )
+        if summary.algorithm == "single":
+            yield "Single linkage spends clusters on outliers; --algorithm genie does not."
+
+
+def _next_steps(summary: Summary) -> Iterator[str]:
+    """Where the parameters decide the number of clusters, other values may find more."""
+    if summary.noise_share > _MUCH_NOISE:
+        extent = "Much of the table" if summary.n_clusters else "Every row"
+        yield f"{extent} is noise: the rows are one cloud, or the parameters too strict."
+        yield f"To take in more rows, try {_looser(summary)}."
+    elif summary.n_clusters == 1:
+        yield "There is only one cluster: the rows may have no separate groups."
+        yield f"To look for finer ones, try {_finer(summary)}. k-means segments any table."
+
+
+def _looser(summary: Summary) -> str:
+    if summary.algorithm == "dbscan":
+        return f"a larger radius ({_radius(summary, 2)}), eps=auto or a smaller min_samples"
+    return (
+        "--algorithm dbscan, which can find a single group and its outliers, "
+        "or --set with a smaller min_cluster_size or min_samples"
+    )
+
+
+def _finer(summary: Summary) -> str:
+    if summary.algorithm == "dbscan":
+        return f"a smaller radius ({_radius(summary, 0.5)})"
+    if summary.algorithm == "hdbscan":
+        return "--set cluster_selection_method=leaf or a smaller min_cluster_size"
+    return "a smaller distance_threshold, or --k in its place"
+
+
+def _radius(summary: Summary, factor: float) -> str:
+    """With `min_samples`, whose default changes once the radius is given."""
+    eps, min_samples = summary.parameters["eps"], summary.parameters["min_samples"]
+    return f"--set eps={factor * eps:.2g} --set min_samples={min_samples}"
+
+
+def _doubts(summary: Summary) -> Iterator[str]:
+    silhouette = summary.scores["silhouette"]
+    if summary.rows < _FEW_ROWS:
+        yield "There are too few rows to tell groups from chance."
+    elif summary.scores["wcss"] == 0:
+        yield "Each cluster is one repeated row: these are the distinct values, not groups found."
+    elif silhouette <= _NO_STRUCTURE and _seeks_round_clusters(summary):
+        yield "These clusters are not natural groups, just a segmentation of the rows."
+    elif summary.chosen_by == "silhouette" and (
+        _search(summary) == "elbow" or silhouette <= _SEPARATED
+    ):
+        yield "These clusters may be just a segmentation, not natural groups."
+
+
+def _search(summary: Summary) -> Search:
+    return ALGORITHMS[summary.algorithm].search_with(summary.parameters)
+
+
+def _seeks_round_clusters(summary: Summary) -> bool:
+    """Only then does a low silhouette speak against the clusters."""
+    return not (ALGORITHMS[summary.algorithm].any_shape or depends_on_zero(summary.parameters))
 
 
 def _is_stray(profile: Profile, summary: Summary) -> bool:
@@ -110,23 +186,44 @@ def _is_stray(profile: Profile, summary: Summary) -> bool:
 
 
 def _choice(summary: Summary) -> str:
-    if summary.chosen_by == "given":
-        return "The number of clusters was given."
+    if summary.chosen_by in _UNCOMPARED:
+        return _UNCOMPARED[summary.chosen_by]
     first, last = summary.candidates[0].k, summary.candidates[-1].k
     if first == last or math.isnan(summary.scores["silhouette"]):
         return "There are too few distinct rows to compare numbers of clusters."
-    return _CHOICES[summary.chosen_by].format(tried=f"{first} to {last}", k=summary.n_clusters)
+    lacking = _LACKING.get(_search(summary), "")
+    wording = _CHOICES[summary.chosen_by]
+    return wording.format(tried=f"{first} to {last}", k=summary.n_clusters, lacking=lacking)
+
+
+def _verdict(summary: Summary, silhouette: float) -> str:
+    if silhouette <= _SEPARATED and not _seeks_round_clusters(summary):
+        return "it favours round clusters, which these need not be"
+    return next(words for floor, words in _SILHOUETTE_BANDS if silhouette > floor)
+
+
+def _parameters(summary: Summary) -> Iterator[str]:
+    shown = [
+        f"{name}={value:.4g}" if isinstance(value, float) else f"{name}={value}"
+        for name, value in summary.parameters.items()
+        if name not in _SAID_ELSEWHERE and not isinstance(value, list | dict)
+    ]
+    if shown:
+        has_distance = summary.parameters.keys() & {"eps", "distance_threshold"}
+        unit = " Distances are between scaled rows." if summary.scale != "none" else ""
+        yield f"Parameters: {', '.join(shown)}.{unit if has_distance else ''}"
 
 
 def _quality(summary: Summary) -> Iterator[str]:
     yield _choice(summary)
+    yield from _parameters(summary)
     silhouette = summary.scores["silhouette"]
     if not math.isnan(silhouette):
-        verdict = next(words for floor, words in _SILHOUETTE_BANDS if silhouette > floor)
+        verdict = _verdict(summary, silhouette)
         yield f"Silhouette {silhouette:.2f} (1 is best, 0 is no separation): {verdict}."
     if summary.searched_rows < summary.rows:
         yield f"The search used a sample of {summary.searched_rows:,} rows; the final fit used all."
-    if summary.scored_rows < summary.rows:
+    if summary.scored_rows < summary.rows - summary.noise_rows:
         yield f"The silhouette and Dunn scores come from a sample of {summary.scored_rows:,} rows."
 
 

@@ -1,16 +1,4 @@
-"""Cluster an encoded table and describe the clusters; results are plain data."""
+"""Cluster an encoded table and describe the clusters; results are plain data.
 
-from klastra.analysis.clustering import Candidate, Choice, find_clusters
-from klastra.analysis.profiles import Profile, Trait, profile_clusters
-from klastra.analysis.summary import Summary, score_clusters
-
-__all__ = [
-    "Candidate",
-    "Choice",
-    "Profile",
-    "Summary",
-    "Trait",
-    "find_clusters",
-    "profile_clusters",
-    "score_clusters",
-]
+Nothing is imported here, so that the command's help can read `algorithms` without the engine.
+"""

@@ -34,17 +34,31 @@ class Profile:
 
 
 def profile_clusters(values: pl.DataFrame, labels: np.ndarray) -> tuple[Profile, ...]:
-    filled = {column.name: column.drop_nulls().to_numpy() for column in values}
-    overall = {name: (float(v.mean()), standard_deviation(v)) for name, v in filled.items()}
+    """Noise has no profile and sways none, though a share is that of all rows."""
+    is_clustered = labels >= 0
+    overall = _means_and_deviations(values.filter(is_clustered))
+    # Sorted once, since a density or a threshold can give thousands of clusters.
+    by_cluster = np.argsort(labels, kind="stable")
+    _noise, *clusters = np.split(by_cluster, np.bincount(labels + 1).cumsum()[:-1])
     profiles = []
-    for cluster in range(labels.max() + 1):
-        members = values.filter(labels == cluster)
+    for cluster, rows in enumerate(clusters):
+        members = values[rows]
         means = members.mean().row(0, named=True)
         medians = members.median().row(0, named=True)
         share = members.height / values.height
         traits = _traits(means, overall)
         profiles.append(Profile(cluster, members.height, share, traits, means, medians))
     return tuple(profiles)
+
+
+def _means_and_deviations(values: pl.DataFrame) -> dict[str, tuple[float, float]]:
+    """Of the columns that still vary without the noise."""
+    filled = {column.name: column.drop_nulls().to_numpy() for column in values}
+    return {
+        name: (float(cells.mean()), standard_deviation(cells))
+        for name, cells in filled.items()
+        if cells.size and np.ptp(cells)
+    }
 
 
 def _traits(means: dict[str, float | None], overall: dict[str, tuple[float, float]]) -> list[Trait]:

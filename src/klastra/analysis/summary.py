@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from klastra.analysis.clustering import Candidate, Choice
+from klastra.analysis.candidates import Candidate, Choice
 from klastra.analysis.profiles import Profile
 from klastra.metrics import evaluate
 from klastra.tables import Column
@@ -22,7 +22,10 @@ class Summary:
 
     rows: int
     n_clusters: int
+    noise_rows: int
+    noise_share: float
     algorithm: str
+    parameters: dict[str, Any]
     chosen_by: Choice
     scale: str
     seed: int
@@ -41,11 +44,26 @@ class Summary:
 def score_clusters(
     matrix: np.ndarray, labels: np.ndarray, seed: int
 ) -> tuple[dict[str, float], int]:
-    """The scores, and how many rows went into the two that compare every pair of rows."""
-    sample_size = _PAIRWISE_ROWS if len(matrix) > _PAIRWISE_ROWS else None
-    scores: Mapping[str, Any] = evaluate(matrix, labels, sample_size=sample_size, random_state=seed)
+    """The scores without the noise, and how many rows went into the two that compare all pairs."""
     names = ("silhouette", "calinski_harabasz", "davies_bouldin", "dunn", "wcss")
-    return {name: float(scores[name]) for name in names}, sample_size or len(matrix)
+    if not (clustered := int(np.count_nonzero(labels >= 0))):
+        return dict.fromkeys(names, math.nan), 0
+    sample_size = _PAIRWISE_ROWS if clustered > _PAIRWISE_ROWS else None
+    scores: Mapping[str, Any] = evaluate(matrix, labels, sample_size=sample_size, random_state=seed)
+    return {name: float(scores[name]) for name in names}, sample_size or clustered
+
+
+def plain_parameter(value: Any) -> Any:
+    """`value` as JSON can hold it. Infinity is spelt out, since null would read as None."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(key): plain_parameter(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain_parameter(item) for item in value]
+    if isinstance(value, str | int | None) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    return getattr(value, "__name__", str(value))
 
 
 def _finite(value: Any) -> Any:

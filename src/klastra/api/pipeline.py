@@ -1,8 +1,8 @@
 """`analyze`, and the `Analysis` that it returns."""
 
 import os
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +10,15 @@ import numpy as np
 import polars as pl
 
 from klastra import tables
-from klastra.analysis import Summary, find_clusters, profile_clusters, score_clusters
+from klastra.analysis.algorithms import depends_on_zero
+from klastra.analysis.candidates import Candidate
+from klastra.analysis.clustering import find_clusters
+from klastra.analysis.method import Method, choose_method
+from klastra.analysis.profiles import Profile, profile_clusters
+from klastra.analysis.summary import Summary, plain_parameter, score_clusters
 from klastra.api import results
 from klastra.compute.progress import report
+from klastra.compute.threads import thread_limit
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -22,7 +28,7 @@ class Analysis:
     Attributes
     ----------
     labels : ndarray of shape (n_rows,)
-        The cluster of each data row, in order. Cluster 0 is the largest.
+        The cluster of each data row, in order. Cluster 0 is the largest, and -1 is noise.
     summary : Summary
         All that `summary.json` holds, as plain data.
     """
@@ -36,17 +42,16 @@ class Analysis:
     @property
     def profiles(self) -> pl.DataFrame:
         """A row per cluster: its size, share, traits, means and medians in original units."""
-        rows = [asdict(profile) for profile in self.summary.profiles]
-        return pl.DataFrame(rows, infer_schema_length=None)
+        return _frame(Profile, self.summary.profiles)
 
     @property
     def candidates(self) -> pl.DataFrame:
         """A row per number of clusters tried: `k`, `wcss`, `silhouette` and `chosen`."""
-        return pl.DataFrame([asdict(candidate) for candidate in self.summary.candidates])
+        return _frame(Candidate, self.summary.candidates)
 
     @property
     def scores(self) -> dict[str, float]:
-        """Silhouette, Calinski-Harabasz, Davies-Bouldin, Dunn and the sum of squares."""
+        """Silhouette, Calinski-Harabasz, Davies-Bouldin, Dunn and WCSS, without the noise."""
         return dict(self.summary.scores)
 
     def save(
@@ -67,10 +72,18 @@ class Analysis:
         return f"<Analysis: {self.summary.n_clusters} clusters in {self.summary.rows:,} rows>"
 
 
+def _frame(kind: type, records: Iterable[Any]) -> pl.DataFrame:
+    """The columns are there even if no record is."""
+    names = [field.name for field in fields(kind)]
+    return pl.DataFrame([asdict(record) for record in records], names, infer_schema_length=None)
+
+
 def analyze(
     source: Any,
     *,
     k: int | range | None = None,
+    algorithm: str = "auto",
+    parameters: Mapping[str, Any] | None = None,
     columns: Iterable[str] | None = None,
     exclude: Iterable[str] = (),
     scale: str = "auto",
@@ -87,7 +100,13 @@ def analyze(
     source : path, pandas or Polars data frame, or array of shape (n_rows, n_columns)
         A path names a delimited text file.
     k : int or range, optional
-        The number of clusters, or the numbers to choose from. By default 2 to 10.
+        The number of clusters, or the numbers to choose from. By default 2 to 10. Not for
+        "dbscan" and "hdbscan", which find the number themselves.
+    algorithm : str
+        A name that `klastra run --help` lists, such as "genie" or "dbscan". "auto" is k-means.
+    parameters : dict, optional
+        Parameters of that algorithm's estimator, such as `{"eps": 0.3}`. Distances are those
+        between the scaled rows.
     columns : list of str, optional
         Use exactly these columns, even those that look like identifiers.
     exclude : list of str
@@ -107,8 +126,7 @@ def analyze(
     ValueError
         If the table cannot be read without a guess, or cannot be clustered as asked.
     """
-    if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**32:
-        raise ValueError(f"--seed must be a whole number from 0 to {2**32 - 1}, not {seed!r}")
+    method = choose_method(algorithm, parameters, k, seed, scale)
     path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
     report("reading", 0, 1)
     table = tables.read_table(path or source, encoding=encoding, delimiter=delimiter, header=header)
@@ -118,26 +136,48 @@ def analyze(
     del table  # its text cells are the largest thing in memory
 
     scale = "standard" if scale == "auto" else scale
-    matrix = tables.encode_matrix(values, tables.fit_encodings(values, scale))
-    clustering = find_clusters(matrix, k, seed)
-    scores, scored_rows = score_clusters(matrix, clustering.labels, seed)
-    profiles = profile_clusters(values, clustering.labels)
-    summary = Summary(
+    with thread_limit(method.settings.get("n_jobs")):
+        labels, summary = _cluster(values, method, scale, roles, notes)
+    return Analysis(labels, summary, original, path and path.absolute(), label_name)
+
+
+def _cluster(
+    values: pl.DataFrame,
+    method: Method,
+    scale: str,
+    roles: dict[str, tables.Column],
+    notes: tuple[str, ...],
+) -> tuple[np.ndarray, Summary]:
+    matrix = _encode(values, method, scale)
+    labels, parameters, decision = find_clusters(matrix, method)
+    scores, scored_rows = score_clusters(matrix, labels, method.seed)
+    profiles = profile_clusters(values, labels)
+    noise_rows = int(np.count_nonzero(labels < 0))
+    return labels, Summary(
         rows=len(matrix),
         n_clusters=len(profiles),
-        algorithm="kmeans",
-        chosen_by=clustering.chosen_by,
+        noise_rows=noise_rows,
+        noise_share=noise_rows / len(matrix),
+        algorithm=method.name,
+        parameters=plain_parameter(parameters),
+        chosen_by=decision.chosen_by,
         scale=scale,
-        seed=int(seed),
+        seed=method.seed,
         columns=roles,
         scores=scores,
         scored_rows=scored_rows,
-        candidates=clustering.candidates,
-        searched_rows=clustering.searched_rows,
+        candidates=decision.candidates,
+        searched_rows=decision.searched_rows,
         profiles=profiles,
         notes=notes,
     )
-    return Analysis(clustering.labels, summary, original, path and path.absolute(), label_name)
+
+
+def _encode(values: pl.DataFrame, method: Method, scale: str) -> np.ndarray:
+    if depends_on_zero(method.settings):  # an encoding centres its column, even unscaled
+        filled = pl.DataFrame([column.fill_null(column.median()) for column in values])
+        return filled.to_numpy(order="c")
+    return tables.encode_matrix(values, tables.fit_encodings(values, scale))
 
 
 def _notes(values: pl.DataFrame, label_name: str) -> Iterable[str]:

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 import klastra
+from klastra.analysis.algorithms import NAMES
 
 app = typer.Typer(
     add_completion=False,
@@ -60,6 +62,15 @@ def run(
         str | None,
         _option("--k", "N|A..B", "Number of clusters, or a range to choose from (default 2..10)."),
     ] = None,
+    algorithm: Annotated[
+        str, _option("--algorithm", "NAME", f"One of {', '.join(NAMES)}. auto is k-means.")
+    ] = "auto",
+    settings: Annotated[
+        list[str] | None,
+        _option(
+            "--set", "NAME=VALUE", "A parameter of the algorithm, such as eps=0.3. Repeatable."
+        ),
+    ] = None,
     columns: Annotated[
         list[str] | None, _option("--columns", "A,B", "Use exactly these columns.")
     ] = None,
@@ -86,7 +97,7 @@ def run(
     from klastra.cli import terminal
 
     with terminal.plain_errors():
-        counts = _parse_counts(k)
+        counts, parameters = _parse_counts(k), _parse_settings(settings or [])
         with terminal.showing_progress():
             from klastra import api
 
@@ -94,6 +105,8 @@ def run(
             analysis = api.analyze(
                 file,
                 k=counts,
+                algorithm=algorithm,
+                parameters=parameters,
                 columns=_parse_names(columns) if columns else None,
                 exclude=_parse_names(exclude or []),
                 scale=scale.value,
@@ -126,6 +139,24 @@ def _parse_counts(text: str | None) -> range | None:
     if not match or not 1 <= int(match[1]) <= int(match[2] or match[1]):
         raise ValueError(f"--k must be a number from 1 up, or a range such as 2..8, not {text!r}")
     return range(int(match[1]), int(match[2] or match[1]) + 1)
+
+
+def _parse_settings(settings: list[str]) -> dict[str, Any]:
+    """Of two values for one name the later counts, as with any other option."""
+    parameters = {}
+    for setting in settings:
+        name, _, value = (part.strip() for part in setting.partition("="))
+        if not (name and value):
+            raise ValueError(f"--set takes NAME=VALUE, such as eps=0.3, not {setting!r}")
+        parameters[name] = _parse_value(value)
+    return parameters
+
+
+def _parse_value(text: str) -> Any:
+    for number in (int, float):
+        with suppress(ValueError):
+            return number(text)
+    return {"true": True, "false": False, "none": None}.get(text.lower(), text)
 
 
 def _parse_names(lists: list[str]) -> list[str]:

@@ -17,7 +17,7 @@ from klastra.compute.progress import COMPILING, Progress, listening
 from klastra.report import printable, render_summary
 
 if TYPE_CHECKING:
-    from klastra.analysis import Summary
+    from klastra.analysis.summary import Summary
 
 _INTERRUPTED = 130
 _COMPILING_NOTICE = "klastra compiles its kernels once, on first use; later runs are fast."
