@@ -33,7 +33,7 @@ def test_each_search_is_reached(search):
     )
     if way in ("tree", "staged", "screen"):
         assert (index.screen is not None) == (way == "screen")
-        assert (len(index.space.stages) > 2) == (way != "tree")
+        assert (len(index.space.stages) > 1) == (way != "tree")
     if way == "screen":
         assert (index.frame.axes is None) == (search == "screen-unturned")
 
@@ -70,7 +70,7 @@ def test_searches_match_brute_force(search, kind):
     assert_allclose(k_distances(X, 7, metric=metric), np.sort(np.sort(distances)[:, 6]), rtol=1e-10)
     radius = gap_near(distances, 0.03)
     assert_within(radius_neighbors(X, radius, metric=metric), distances, radius)
-    for min_samples in (1, 4, 40):
+    for min_samples in (1, 4, 40, 90):
         found = minimum_spanning_tree(X, min_samples, metric=metric)
         assert_lightest(found, mutual_reachability(distances, min_samples))
 

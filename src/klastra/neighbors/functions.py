@@ -8,8 +8,9 @@ from scipy import sparse
 from klastra.compute.inputs import check_rows, require_integer, require_number
 from klastra.compute.threads import thread_limit
 from klastra.neighbors.choice import build_index, made_undirected
+from klastra.neighbors.cores import find_cores
 from klastra.neighbors.index import Index
-from klastra.neighbors.nearest import core_distances, nearest_rows
+from klastra.neighbors.nearest import nearest_rows
 from klastra.neighbors.radius import find_within
 from klastra.neighbors.spanning import find_spanning_tree
 
@@ -84,7 +85,7 @@ def k_distances(
     with thread_limit(n_jobs):
         index = build_index(check_rows(X), metric, options)
         _require_count("k", k, len(index))
-        return np.sort(core_distances(index, k))
+        return np.sort(index.metric.expand(find_cores(index, k, np.empty(0))))
 
 
 def minimum_spanning_tree(
@@ -110,7 +111,7 @@ def minimum_spanning_tree(
     with thread_limit(n_jobs):
         index = made_undirected(build_index(check_rows(X), metric, options))
         _require_count("min_samples", min_samples, len(index))
-        tree = find_spanning_tree(index, min_samples)
+        tree = find_spanning_tree(index, int(min_samples))
     return index.order.take(tree.ends).astype(np.intp), tree.weights
 
 

@@ -48,6 +48,13 @@ class Index(ABC):
         """The lowest and the highest label under each node, for a task's `sift`."""
         return np.empty((0, 2), np.int32)
 
+    def cells(self, limit: float) -> np.ndarray:
+        """Nodes whose rows are all within the limit of each other: (node, start, stop), in order.
+
+        A cell's descendants follow it.
+        """
+        return np.empty((0, 3), np.int32)
+
     def limit(self, radius: float) -> float:
         """The limit that takes the rows within `radius`, or at it."""
         return self.metric.limit(radius)

@@ -42,6 +42,8 @@ class Screen(NamedTuple):
     """The original rows, in their own order."""
     norms: np.ndarray
     """(stages, positions): squared lengths of the screened rows, up to the end of each stage."""
+    usual: np.ndarray
+    """By stage: a squared distance that nine pairs in ten have exceeded by then."""
     scale: float
     error: float
     """A screened row is off by at most this share of its length."""
@@ -93,12 +95,19 @@ def screened_rows(X: np.ndarray, frame: Frame, may_be_far: bool) -> np.ndarray:
     return rows
 
 
-def make_screen(X: np.ndarray, frame: Frame, tree: Tree, stages: np.ndarray) -> Screen:
-    norms = np.zeros((len(stages) - 1, len(X) + LANES_32), np.float32)
+def usual_squares(rows: np.ndarray, stages: np.ndarray) -> np.ndarray:
+    one, other = rows[np.random.default_rng(0).integers(len(rows), size=(2, 200))]
+    return np.sort(np.square(one - other).cumsum(axis=1)[:, stages - 1], axis=0)[20].copy()
+
+
+def make_screen(
+    X: np.ndarray, frame: Frame, tree: Tree, stages: np.ndarray, usual: np.ndarray
+) -> Screen:
+    norms = np.zeros((len(stages), len(X) + LANES_32), np.float32)
     _fill_norms(split(len(tree.edges) - 1, 500 * tree.columns, multiple=1), tree, stages, norms)
     rounding = _rounding(tree.columns)
     error = rounding * (1 if frame.axes is None else math.sqrt(tree.columns))
-    return Screen(X, norms, frame.scale, error, rounding)
+    return Screen(X, norms, usual, frame.scale, error, rounding)
 
 
 @block_pass
@@ -110,7 +119,7 @@ def _fill_norms(first: int, last: int, tree: Tree, stages: np.ndarray, norms: np
         for at in range(0, size, LANES_32):
             total = simd.zeros_for(norms)
             for stage in range(len(norms)):
-                for column in range(stages[stage], stages[stage + 1]):
+                for column in range(stages[stage - 1] if stage else 0, stages[stage]):
                     values = simd.load(tree.values, start * tree.columns + column * size + at)
                     total = simd.multiply_add(values, values, total)
                 simd.store(lanes, 0, total)
@@ -130,6 +139,16 @@ def screened_limit(screen: Screen, limit: float, norm: float) -> float:
     lengths = 2 * math.sqrt(norm) + distance
     moved = distance + 2 * screen.error * lengths
     return moved * moved + 2 * screen.rounding * lengths * lengths + 2.0**-110
+
+
+@helper
+def first_useful_stage(screen: Screen | None, reach: float) -> int:
+    """Before this stage a tile could hardly ever give up, so it need not pause."""
+    stage = 0
+    if screen is not None:
+        for at in range(screen.usual.size - 1):
+            stage += simd.read(screen.usual, at) < reach
+    return stage
 
 
 @helper

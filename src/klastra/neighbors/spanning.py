@@ -16,13 +16,13 @@ import numpy as np
 from klastra.compute import simd
 from klastra.compute.blocks import block_pass, split
 from klastra.compute.compilation import helper, kernel
+from klastra.neighbors.cores import find_cores
 from klastra.neighbors.index import Index
 from klastra.neighbors.nearest import Neighbors, find_nearest
 from klastra.neighbors.task import SLOTS, bits_unlike, padded
 from klastra.neighbors.union_find import find, number_sets
 
 _REMEMBERED = 1024  # components, whose best weight a block keeps track of
-K0, K1, M0, M1 = 5, 12, 1.0, 1.3
 
 
 class SpanningTree(NamedTuple):
@@ -47,7 +47,7 @@ class _Forest(NamedTuple):
 
 def find_spanning_tree(
     index: Index,
-    mass: float = 1,
+    mass: int = 1,
     weights: np.ndarray | None = None,
     alpha: float = 1,
     missing_core: float = np.inf,
@@ -58,19 +58,20 @@ def find_spanning_tree(
     `missing_core`, if they never do.
     """
     size, metric = len(index), index.metric
-    listed = K1 if index.is_quadratic else min(max(int(mass), K0), 16)
-    neighbors = find_nearest(index, listed, mass, weights)
-    neighbors.cores[np.isinf(neighbors.cores)] = metric.reduce(missing_core)
-    cores = neighbors.cores if alpha == 1 else metric.reduce(metric.expand(neighbors.cores) * alpha)
+    neighbors, cores = _neighbors_and_cores(
+        index, mass, np.empty(0) if weights is None else weights
+    )
+    cores[np.isinf(cores)] = metric.reduce(missing_core)
+    cores = cores if alpha == 1 else metric.reduce(metric.expand(cores) * alpha)
     floors = np.maximum(cores, neighbors.distances[:, -1])
     forest = _Forest(
         padded(size, 0), cores, np.arange(size, dtype=np.int32), np.empty(size), floors
     )
     forest.components[:size] = forest.targets
     ends, lengths = np.empty((size - 1, 2), np.int32), np.empty(size - 1)
-    count, margin = size, M1 if index.is_quadratic else M0
+    count, margin = size, 1.3 if index.is_quadratic else 1.0
     while count > 1:
-        _consult_lists(split(size, 40 * listed), forest, neighbors)
+        _consult_lists(split(size, 40 * neighbors.positions.shape[1]), forest, neighbors)
         best, leaders = np.full(count, np.inf), np.empty(count, np.int32)
         doubtful = np.empty(size, np.int64)
         doubtful = doubtful[: _find_doubtful(forest, best, leaders, doubtful)]
@@ -84,6 +85,17 @@ def find_spanning_tree(
     order = lengths.argsort()
     heights, cores = metric.expand(lengths.take(order)), metric.expand(cores)
     return SpanningTree(ends.take(order, axis=0), heights / alpha, cores / alpha)
+
+
+def _neighbors_and_cores(
+    index: Index, mass: int, weights: np.ndarray
+) -> tuple[Neighbors, np.ndarray]:
+    # Where searches cost most, longer lists spare more of them.
+    least, most = (12, 64) if index.is_quadratic else (5, 32)
+    if weights.size or mass > most:
+        return find_nearest(index, 12), find_cores(index, mass, weights)
+    neighbors = find_nearest(index, max(mass, least))
+    return neighbors, neighbors.distances[:, mass - 1].copy()
 
 
 @block_pass

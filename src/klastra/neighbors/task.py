@@ -11,6 +11,7 @@ Distances are *reduced*: see `Metric`.
 | `end(slot, query)` | last, if present | |
 | `sift(nodes, node, slots)` | at a node, if present | the slots that may want one of its rows |
 | `wanted(slot, query, start)` | for a run of rows, if present | the rows that `take` may want |
+| `take_run(slot, start, rows)` | for near rows, if present | the rows left; if the query ends |
 | `for_block()` | by Python | the task, with working arrays of its own |
 
 Sets of slots or rows are the bits of an integer. `sift` and `wanted` only save work.
@@ -42,6 +43,7 @@ take = _method("take")
 end = _method("end", lambda task, slot, query: None)
 sift = _method("sift", lambda task, nodes, node, slots: slots)
 wanted = _method("wanted", lambda task, slot, query, start: -1)
+take_run = _method("take_run", lambda task, slot, start, rows: (rows, False))
 
 
 def padded(size: int, value: int) -> np.ndarray:

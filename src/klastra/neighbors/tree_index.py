@@ -15,10 +15,10 @@ from klastra.compute.rows import Rows, read_only
 from klastra.compute.threads import map_threads
 from klastra.neighbors.index import Index
 from klastra.neighbors.metric import Metric, dense
-from klastra.neighbors.screen import Frame, choose_frame, make_screen, screened_rows
+from klastra.neighbors.screen import Frame, choose_frame, make_screen, screened_rows, usual_squares
 from klastra.neighbors.task import SLOTS, Task
 from klastra.neighbors.tree import MOST_LEAF_ROWS, build_tree, label_ranges, room_for
-from klastra.neighbors.tree_search import Space, search_tree
+from klastra.neighbors.tree_search import Space, find_cells, search_tree
 
 _FEW_COLUMNS = 4
 _LEADING_AXES = 16
@@ -38,6 +38,7 @@ class TreeIndex(Index):
         if self.frame:
             rows = screened_rows(source, self.frame, may_be_far=target is not None)
             leading, stages = min(columns, _LEADING_AXES), _stages(rows.shape[1], 12)
+            usual = target.screen.usual if target and target.screen else usual_squares(rows, stages)
         else:
             rows = room_for(len(source), columns, np.float64)
             rows[:] = source
@@ -48,7 +49,7 @@ class TreeIndex(Index):
         tree = build_tree(rows, leading, leaf_rows)
         self.order, self.node_count = tree.order, len(tree.nodes)
         self.space = Space(tree, metric.tile, stages, self.by_position(is_void))
-        self.screen = self.frame and make_screen(source, self.frame, tree, stages)
+        self.screen = self.frame and make_screen(source, self.frame, tree, stages, usual)
         self.is_quadratic = columns >= 12
 
     def arrange(self, X: Rows) -> Self:
@@ -65,7 +66,7 @@ class TreeIndex(Index):
         is_self, queries = queries is None, queries or self
         columns, edges = self.space.tree.columns, queries.space.tree.edges
         met = min(len(self), 50 * 2 ** min(columns, 30))
-        work = 2000 + met * (min(columns, 64) if self.frame else 4 * columns)
+        work = 5000 + met * (min(columns, 64) if self.frame else 4 * columns)
         blocks = split(len(queries if chosen is None else chosen), work, SLOTS, SLOTS)
 
         def run(task: Task, start: int) -> None:
@@ -78,6 +79,11 @@ class TreeIndex(Index):
 
         for task in tasks:
             map_threads(partial(run, task), blocks.starts)
+
+    def cells(self, limit: float) -> np.ndarray:
+        if self.screen or self.space.is_void.size:
+            return super().cells(limit)
+        return find_cells(self.space, limit)
 
     def label_ranges(self, labels: np.ndarray) -> np.ndarray:
         return label_ranges(self.space.tree.nodes, labels)
@@ -97,4 +103,4 @@ def _stages(columns: int, first: int) -> np.ndarray:
     edges = [0]
     while (edge := edges[-1] + max(first, edges[-1] // 2)) < columns - first // 2:
         edges.append(edge)
-    return np.array([*edges, columns])
+    return np.array([*edges[1:], columns])

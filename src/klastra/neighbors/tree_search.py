@@ -21,13 +21,25 @@ from klastra.compute.tile import (
     chebyshev_run_tile,
     difference_run_tile,
     largest_difference,
+    lowest_of,
     manhattan_run_tile,
     product_run_tile,
     rounded_square,
     zero_tile,
 )
-from klastra.neighbors.screen import Screen, exact_square, screened_limit
-from klastra.neighbors.task import SLOTS, Task, begin, end, first_bits, pop_bit, sift, take, wanted
+from klastra.neighbors.screen import Screen, exact_square, first_useful_stage, screened_limit
+from klastra.neighbors.task import (
+    SLOTS,
+    Task,
+    begin,
+    end,
+    first_bits,
+    pop_bit,
+    sift,
+    take,
+    take_run,
+    wanted,
+)
 from klastra.neighbors.tree import COLUMN, MOST_DEPTH, MOST_LEAF_ROWS, RIGHT, START, STOP, Tree
 
 Four = tuple[int, int, int, int]
@@ -39,7 +51,7 @@ class Space(NamedTuple):
     tree: Tree
     metric: int
     stages: np.ndarray
-    """The columns at which a tile starts, pauses to see if it can give up, and stops."""
+    """The columns at which a tile pauses to see if it can give up, and at which it stops."""
     is_void: np.ndarray
     """By position, the zero rows that are at right angles to all others. May be empty."""
 
@@ -89,7 +101,7 @@ def search_tree(
         simd.heap_array(SLOTS, MOST_LEAF_ROWS, tree.values),
     )
     # Where every query visits many leaves, full groups matter more than close ones.
-    mixes_leaves, at = len(space.stages) > 2 or screen is not None, 0
+    mixes_leaves, at = len(space.stages) > 1 or screen is not None, 0
     while at < chosen.size:
         count = 0
         while at < chosen.size and count < SLOTS:
@@ -197,14 +209,19 @@ def _within_reach(space: Space, node: int, group: _Group, count: int, slots: int
             lanes = simd.load(group.lanes, (column, at))
             inside = simd.maximum(lanes, simd.read(boxes, (node, 0, column)))
             inside = simd.minimum(inside, simd.read(boxes, (node, 1, column)))
-            if space.metric == MANHATTAN:
-                total = absolute_difference(total, lanes, inside)
-            elif space.metric == CHEBYSHEV:
-                total = largest_difference(total, lanes, inside)
-            else:
-                total = rounded_square(total, lanes, inside)
+            total = _extend(space.metric, total, lanes, inside)
         bits |= simd.mask_bits(total < simd.load(group.reaches, at)) << at
     return slots & bits
+
+
+@helper
+def _extend(metric: int, total: simd.Vector, one: simd.Vector, other: simd.Vector) -> simd.Vector:
+    """Add a column to a distance, rounding as the tiles do."""
+    if metric == MANHATTAN:
+        return absolute_difference(total, one, other)
+    if metric == CHEBYSHEV:
+        return largest_difference(total, one, other)
+    return rounded_square(total, one, other)
 
 
 @helper
@@ -219,8 +236,9 @@ def _meet(
         c, slots = _pop_or(slots, a)
         d, slots = _pop_or(slots, a)
         four, hits = (a, b, c, d), (0, 0, 0, 0)
+        stage = first_useful_stage(screen, simd.read(group.reaches, a))
         for at in range(0, size, simd.lane_count(group.found)):
-            bits = _measure(space, screen, start, size, at, group, four)
+            bits = _measure(space, screen, start, size, at, stage, group, four)
             hits = (
                 hits[0] | bits[0] << at,
                 hits[1] | bits[1] << at,
@@ -241,13 +259,20 @@ def _pop_or(bits: int, otherwise: int) -> tuple[int, int]:
 
 @helper
 def _measure(
-    space: Space, screen: Screen | None, start: int, size: int, at: int, group: _Group, four: Four
+    space: Space,
+    screen: Screen | None,
+    start: int,
+    size: int,
+    at: int,
+    stage: int,
+    group: _Group,
+    four: Four,
 ) -> Four:
     """Which of a vector of a leaf's rows each of four slots reaches."""
-    run, first = space.tree.values, start * space.tree.columns + at
-    tile, stage = zero_tile(run), 0
+    run, first, stages = space.tree.values, start * space.tree.columns + at, space.stages
+    tile, done = zero_tile(run), 0
     while True:
-        columns = simd.read(space.stages, stage), simd.read(space.stages, stage + 1)
+        columns = done, simd.read(stages, stage)
         if screen is not None:
             tile = product_run_tile(run, first, size, group.points, four, columns, tile)
         elif space.metric == MANHATTAN:
@@ -256,20 +281,44 @@ def _measure(
             tile = chebyshev_run_tile(run, first, size, group.points, four, columns, tile)
         else:
             tile = difference_run_tile(run, first, size, group.points, four, columns, tile)
-        so_far = _add_norms(screen, tile, stage, start + at, group, four)
-        a = so_far[0] < simd.read(group.reaches, four[0])
-        b = so_far[1] < simd.read(group.reaches, four[1])
-        c = so_far[2] < simd.read(group.reaches, four[2])
-        d = so_far[3] < simd.read(group.reaches, four[3])
-        stage += 1
-        if stage + 1 == space.stages.size:
-            simd.store(group.found, (four[0], at), so_far[0])
-            simd.store(group.found, (four[1], at), so_far[1])
-            simd.store(group.found, (four[2], at), so_far[2])
-            simd.store(group.found, (four[3], at), so_far[3])
-            return simd.mask_bits(a), simd.mask_bits(b), simd.mask_bits(c), simd.mask_bits(d)
-        if not simd.mask_bits(a | b | c | d) & first_bits(size - at):
-            return 0, 0, 0, 0
+        if screen is not None or stages.size > 1:
+            reached = _reached(screen, tile, stage, start + at, group, four)
+            if not reached & first_bits(size - at):
+                return 0, 0, 0, 0
+        stage, done = stage + 1, columns[1]
+        if stage == stages.size:
+            break
+    a, b, c, d = _add_norms(screen, tile, stage - 1, start + at, group, four)
+    return (
+        _keep(a, group, four[0], at),
+        _keep(b, group, four[1], at),
+        _keep(c, group, four[2], at),
+        _keep(d, group, four[3], at),
+    )
+
+
+@helper
+def _reached(
+    screen: Screen | None, tile: Tile, stage: int, position: int, group: _Group, four: Four
+) -> int:
+    """The rows that any of the four slots may yet reach."""
+    excess = lowest_of(
+        (
+            tile[0] - _leeway(screen, group, stage, four[0]),
+            tile[1] - _leeway(screen, group, stage, four[1]),
+            tile[2] - _leeway(screen, group, stage, four[2]),
+            tile[3] - _leeway(screen, group, stage, four[3]),
+        )
+    )
+    if screen is not None:
+        excess += simd.load(screen.norms, (stage, position))
+    return simd.mask_bits(excess < 0)
+
+
+@helper
+def _leeway(screen: Screen | None, group: _Group, stage: int, slot: int) -> float:
+    reach = simd.read(group.reaches, slot)
+    return reach if screen is None else reach - simd.read(group.norms, (stage, slot))
 
 
 @helper
@@ -285,6 +334,12 @@ def _add_norms(
         tile[2] + (norms + simd.read(group.norms, (stage, four[2]))),
         tile[3] + (norms + simd.read(group.norms, (stage, four[3]))),
     )
+
+
+@helper
+def _keep(distances: simd.Vector, group: _Group, slot: int, at: int) -> int:
+    simd.store(group.found, (slot, at), distances)
+    return simd.mask_bits(distances < simd.read(group.reaches, slot))
 
 
 @helper
@@ -304,6 +359,9 @@ def _hand_over(
         slot, struck = pop_bit(struck)
         query, limit = simd.read(group.positions, slot), simd.read(group.limits, slot)
         hits = simd.read(group.hits, slot) & wanted(task, slot, query, start)
+        if screen is None and not has_voids:
+            hits, has_ended = take_run(task, slot, start, hits)
+            limit = 0.0 if has_ended else limit
         while hits and limit > 0:
             at, hits = pop_bit(hits)
             distance = float(simd.read(group.found, (slot, at)))
@@ -323,3 +381,30 @@ def _hand_over(
 @helper
 def _is_void(is_void: np.ndarray, position: int) -> bool:
     return is_void.size > 0 and is_void[position]
+
+
+def find_cells(space: Space, limit: float) -> np.ndarray:
+    cells = np.empty((len(space.tree.nodes), 3), np.int32)
+    return cells[: _list_cells(space.tree.nodes, space.tree.boxes, space.metric, limit, cells)]
+
+
+@kernel
+def _list_cells(
+    nodes: np.ndarray, boxes: np.ndarray, metric: int, limit: float, cells: np.ndarray
+) -> int:
+    count = 0
+    for node in range(len(nodes)):
+        across = simd.splat(0.0, 1)
+        for column in range(boxes.shape[2]):
+            low, high = (
+                simd.load(boxes, (node, 0, column), 1),
+                simd.load(boxes, (node, 1, column), 1),
+            )
+            across = _extend(metric, across, high, low)
+        cells[count, 0], cells[count, 1], cells[count, 2] = (
+            node,
+            nodes[node, START],
+            nodes[node, STOP],
+        )
+        count += simd.mask_bits(across < limit)
+    return count

@@ -1,8 +1,10 @@
 """DBSCAN's core rows, joined into sets without any list of neighbours.
 
-One search weighs each row's neighbourhood, and stops as soon as the row is known to be core. A
-second joins core rows, and skips each node whose core rows are all in the query's set already. So a
-dense region costs little for any radius.
+A node that is at most `eps` across serves as the cell of a grid would (Gunawan 2013): if it is
+heavy enough, its rows are core and joined at once. One search weighs each other row's
+neighbourhood, and stops as soon as the row is known to be core. A second joins core rows, and skips
+each node whose core rows are all in the query's set already. So a dense region costs little for any
+radius.
 """
 
 from typing import Any, NamedTuple
@@ -10,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from klastra.compute import simd
-from klastra.compute.compilation import helper
+from klastra.compute.compilation import helper, kernel
 from klastra.compute.rows import weight_of
 from klastra.neighbors.index import Index
 from klastra.neighbors.task import SLOTS, bits_below, bits_unlike, first_bits, padded
@@ -21,6 +23,37 @@ ALONE, SPARSE = -2, -1
 """In place of a parent: the row has no neighbour but itself, or too few to be core."""
 
 _MIXED = -3
+
+
+def find_core_sets(index: Index, limit: float, mass: float, weights: np.ndarray) -> np.ndarray:
+    """`parents` for `union_find`, by position and padded."""
+    weigh = weighing(index, limit, mass, weights)
+    connect = connecting(index, limit, weigh.parents)
+    if not weigh.can_fall:
+        _join_full_cells(index.cells(limit), weigh.mass, weights, weigh.parents, connect.owners)
+    index.search("core rows", weigh, connect)
+    return weigh.parents
+
+
+@kernel
+def _join_full_cells(
+    cells: np.ndarray, mass: float, weights: np.ndarray, parents: np.ndarray, owners: np.ndarray
+) -> None:
+    owner = done = 0
+    for cell in range(len(cells)):
+        node, start, stop = cells[cell, 0], cells[cell, 1], cells[cell, 2]
+        if start >= done:
+            total = 0.0
+            for position in range(start, stop):
+                total += weight_of(weights, position)
+                if total >= mass:
+                    break
+            if total < mass:
+                continue
+            for position in range(start, stop):
+                simd.write(parents, position, start)
+            owner, done = start, stop
+        owners[node] = owner
 
 
 def weighing(index: Index, limit: float, mass: float, weights: np.ndarray) -> "Weigh":
@@ -48,7 +81,14 @@ class Weigh(NamedTuple):
 
     def begin(self, slot: int, query: int) -> float:
         simd.write(self.masses, slot, 0.0)
-        return self.limit
+        return self.limit if simd.read(self.parents, query) < 0 else 0.0
+
+    def take_run(self, slot: int, start: int, rows: int) -> tuple[int, bool]:
+        if self.weights.size:
+            return rows, False
+        mass = simd.read(self.masses, slot) + simd.count_bits(rows)
+        simd.write(self.masses, slot, mass)
+        return 0, mass >= self.mass
 
     def take(self, slot: int, query: int, position: int, distance: float) -> float:
         mass = simd.read(self.masses, slot) + weight_of(self.weights, position)
@@ -69,32 +109,38 @@ class Connect(NamedTuple):
     owners: np.ndarray
     """For each node, a member of the one set that all its core rows are known to be in."""
     roots: np.ndarray
-    last: np.ndarray
+    latest: np.ndarray
+    """The latest query, and the owner of the latest node."""
 
     def for_block(self) -> "Connect":
-        return self._replace(roots=np.zeros(SLOTS, np.int32), last=np.zeros(1, int))
+        return self._replace(roots=np.zeros(SLOTS, np.int32), latest=np.zeros(2, int))
 
     def begin(self, slot: int, query: int) -> float:
         if simd.read(self.parents, query) < 0:
             return 0.0
         simd.write(self.roots, slot, find(self.parents, query))
-        simd.write(self.last, 0, query)
+        simd.write(self.latest, 0, query)
         return self.limit
 
     def sift(self, nodes: np.ndarray, node: int, slots: int) -> int:
-        if simd.read(nodes, (node, START)) >= simd.read(self.last, 0):
+        if simd.read(nodes, (node, START)) >= simd.read(self.latest, 0):
             return 0
         owner = np.int64(simd.read(self.owners, node))
-        if owner == _MIXED and simd.read(nodes, (node, STOP)) <= simd.read(self.last, 0):
+        if owner == _MIXED and simd.read(nodes, (node, STOP)) <= simd.read(self.latest, 0):
             owner = _find_owner(self.parents, self.owners, nodes, node)
             if owner != _MIXED:
                 simd.write(self.owners, node, owner)
+        simd.write(self.latest, 1, owner)
         if owner < 0:
             return slots if owner == _MIXED else 0
         return slots & bits_unlike(self.roots, 0, find(self.parents, owner))
 
     def wanted(self, slot: int, query: int, start: int) -> int:
-        others = bits_unlike(self.parents, start, simd.read(self.roots, slot))
+        root, owner = find(self.parents, simd.read(self.roots, slot)), simd.read(self.latest, 1)
+        simd.write(self.roots, slot, root)
+        if owner >= 0 and find(self.parents, owner) == root:
+            return 0
+        others = bits_unlike(self.parents, start, root)
         return others & ~bits_below(self.parents, start, 0) & first_bits(max(query - start, 0))
 
     def take(self, slot: int, query: int, position: int, distance: float) -> float:

@@ -11,7 +11,7 @@ Memory is linear for any `eps`. Time is about n log n in few columns, and n² at
 import numpy as np
 
 from klastra.cluster.density.borders import UNLABELLED, label_borders
-from klastra.cluster.density.core_sets import SPARSE, connecting, weighing
+from klastra.cluster.density.core_sets import SPARSE, find_core_sets, weighing
 from klastra.cluster.density.sweep import suits_sweep, sweep
 from klastra.compute.compilation import kernel
 from klastra.compute.rows import Rows, entry, entry_range
@@ -35,9 +35,7 @@ def find_clusters(
         lowest = cores[notes[others]].min(axis=1, initial=UNLABELLED)
         labels[others] = np.where(lowest == UNLABELLED, -1, lowest)
     else:
-        weigh = weighing(index, limit, min_samples, weights)
-        labels = weigh.parents
-        index.search("core rows", weigh, connecting(index, limit, labels))
+        labels = find_core_sets(index, limit, min_samples, weights)
         cores, others = _label_cores(index, labels)
         label_borders(index, limit, cores, index.label_ranges(cores), labels, others)
     return labels[:size], cores[:size] != UNLABELLED

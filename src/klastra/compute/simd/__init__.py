@@ -11,6 +11,7 @@ unless NUMBA_BOUNDSCHECK=1, so arrays that take them are padded to whole vectors
 from klastra.compute.simd.arithmetic import (
     absolute,
     convert,
+    count_bits,
     lane_count,
     lane_sum,
     mask_bits,
@@ -45,6 +46,7 @@ __all__ = [
     "Vector",
     "absolute",
     "convert",
+    "count_bits",
     "heap_array",
     "increment",
     "lane_count",

@@ -140,6 +140,11 @@ def mask_bits(typing: Any, mask: Any) -> Any:
 
 
 @intrinsic
+def count_bits(typing: Any, bits: Any) -> Any:
+    return bits(bits), lambda context, builder, signature, values: builder.ctpop(values[0])
+
+
+@intrinsic
 def lane_sum(typing: Any, vector: Any) -> Any:
     """The sum of the lanes, added pairwise."""
 
