@@ -41,7 +41,9 @@ def as_euclidean(X, metric, radius=0):
     return X, radius
 
 
-def dbscan(description, target, make_input, peers, eps, min_samples, metric="euclidean"):
+def dbscan(
+    description, target, make_input, peers, eps, min_samples, metric="euclidean", **agreement
+):
     def package(X):
         return import_module("dbscan").DBSCAN(*as_euclidean(X, metric, eps), min_samples)[0]
 
@@ -54,7 +56,7 @@ def dbscan(description, target, make_input, peers, eps, min_samples, metric="euc
     known |= {"dbscan": package, "intelex": intelex}
     contenders = {name: known[name] for name in (OURS, *peers)}
     description = f"DBSCAN {metric}, eps={eps}, min_samples={min_samples}; {description}"
-    return labelling(description, target, make_input, contenders)
+    return labelling(description, target, make_input, contenders, **agreement)
 
 
 def hdbscan(description, target, make_input, peers, size, metric="euclidean", **agreement):
@@ -108,7 +110,16 @@ SKEWED, TEXTS = partial(data.skewed, 300_000, 3), partial(data.embeddings, 20_00
 WORKLOADS = {
     "dbscan-2": dbscan("blobs 1M × 2", 3, blobs(1_000_000, 2, 20), NARROW, 0.03, 10),
     "dbscan-3": dbscan("blobs 1M × 3", 2, blobs(1_000_000, 3, 10), ["dbscan"], 0.5, 20),
-    "dbscan-8": dbscan("blobs 100k × 8", 5, blobs(100_000, 8, 20), [*NARROW, "intelex"], 1.6, 10),
+    # In 8 columns the dbscan package misses 3% of the core rows.
+    "dbscan-8": dbscan(
+        "blobs 100k × 8",
+        5,
+        blobs(100_000, 8, 20),
+        [*NARROW, "intelex"],
+        1.6,
+        10,
+        least_agreement=0.95,
+    ),
     "dbscan-64": dbscan(
         "embeddings 50k × 64", 3, partial(data.embeddings, 50_000, 64), WIDE, 0.55, 5
     ),
@@ -143,6 +154,7 @@ WORKLOADS = {
     "hdbscan-small": hdbscan(
         "blobs 1,500 × 2", 2, blobs(1500, 2, 3, 0.5), [*SPECIALISTS, SKLEARN], 50
     ),
+    # Nearly all edges tie, so any two cuts are right.
     "single-ratings": genie("ratings 200k × 5", 2, RATINGS, 1, least_agreement=-1),
     "genie-2": genie("blobs 500k × 2", 2, blobs(500_000, 2, 20), 0.3),
     "genie-places": genie("places 300k", 2, PLACES, 0.3, "haversine"),

@@ -144,6 +144,7 @@ AFTER_WARMUP = """
 import numpy as np
 from scipy import sparse
 from klastra import KMeans, MiniBatchKMeans, analyze, metrics
+from klastra import DBSCAN, HDBSCAN, AgglomerativeClustering, Genie
 from klastra.cli import app
 from klastra.compute.kernel_cache import KernelCache
 
@@ -163,6 +164,11 @@ for X in (rows.astype(dtype) for rows in inputs for dtype in (np.float64, np.flo
     distances = 1 - np.eye(4, dtype=X.dtype)
     metrics.silhouette_score(distances, [0, 0, 1, 1], metric="precomputed")
 analyze(inputs[0])
+for X in (rows[:2500].astype(dtype) for rows in inputs for dtype in (np.float64, np.float32)):
+    for metric in ("euclidean", "cosine", "manhattan"):
+        single = AgglomerativeClustering(linkage="single")
+        for model in (DBSCAN(), DBSCAN("auto"), HDBSCAN(40), Genie(), single):
+            model.set_params(metric=metric).fit(X).predict(X[:9].astype(np.float64))
 """
 
 

@@ -15,7 +15,7 @@ import pytest
 from reference import awkward, sparse_counts
 
 import klastra
-from klastra import KMeans, MiniBatchKMeans, metrics
+from klastra import DBSCAN, HDBSCAN, Genie, KMeans, MiniBatchKMeans, metrics
 from klastra.compute.blocks import map_blocks, split
 from klastra.compute.progress import listening
 from klastra.compute.threads import map_threads, thread_count, thread_limit
@@ -39,6 +39,9 @@ def everything(X):
     results += [quick.cluster_centers_, quick.inertia_]
     results += [metrics.silhouette_samples(X[:3000], quick.labels_[:3000])]
     results += metrics.evaluate(X, quick.labels_, sample_size=3000).values()
+    tied = X[:4000] if X.shape[1] > 7 else np.tile(X[:20_000].round(), 2)
+    results += [Genie().fit(tied).children_, HDBSCAN().fit(tied).probabilities_]
+    results += [DBSCAN(1.5).fit_predict(tied), DBSCAN(0.05).fit_predict(X[:, :2])]
     return [np.asarray(result).tobytes() for result in results]
 
 
@@ -161,9 +164,10 @@ def test_estimators_load_nothing_of_tables_or_the_command_line():
 
 
 ON_ANOTHER_TARGET = """
-import numpy as np, reference
+import numpy as np, reference, sklearn.cluster
+from hierarchy_reference import mutual_reachability, tree_weights
 from scipy.spatial.distance import cdist
-from klastra import KMeans, metrics
+from klastra import DBSCAN, KMeans, metrics, neighbors
 from klastra.compute import simd
 for columns in (3, 13):
     X = reference.awkward("blobs", 0, 1031, columns)
@@ -173,6 +177,14 @@ for columns in (3, 13):
     expected = reference.silhouettes(cdist(X, X), labels)
     np.testing.assert_allclose(metrics.silhouette_samples(X, labels), expected, atol=1e-11)
     np.testing.assert_allclose(metrics.dunn_score(X, labels), reference.dunn(cdist(X, X), labels))
+for search in ("tree", "screen", "staged-manhattan"):
+    X, metric, distances = reference.searchable(search, "blobs", 0)
+    found = neighbors.minimum_spanning_tree(X, 70, metric=metric)[1]
+    np.testing.assert_allclose(found, tree_weights(mutual_reachability(distances, 70)))
+    for least in (4, 130):
+        parameters = {"eps": reference.gap_near(distances, least / 900), "min_samples": least}
+        expected = sklearn.cluster.DBSCAN(metric="precomputed", **parameters).fit_predict(distances)
+        assert (DBSCAN(metric=metric, **parameters).fit(X).predict(X) == expected).all()
 print(8 * simd.LANES_64)
 """
 

@@ -7,7 +7,7 @@ from sklearn.datasets import load_iris
 from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import scale
 
-from klastra import KMeans, MiniBatchKMeans, datasets, elbow, metrics
+from klastra import DBSCAN, KMeans, MiniBatchKMeans, datasets, elbow, metrics
 
 X1, X2 = datasets.long_groups()[0], datasets.three_blobs()[0]
 IRIS, SPECIES = scale(load_iris().data), load_iris().target
@@ -47,7 +47,7 @@ def four_scores(X, labels):
         ),
         (
             X1,
-            sklearn.cluster.DBSCAN(0.3, min_samples=10),
+            DBSCAN(0.3, min_samples=10),
             [61, 440, 499],
             [0.41572411786070823, 310.90990033808214, 10.006292286691176, 0.008984053198533855],
         ),
@@ -103,7 +103,7 @@ def test_kmeans_cannot_find_the_rings_that_density_does():
     radii = np.linalg.norm(X, axis=1).reshape(3, 1000)
     assert radii.mean(axis=1) == pytest.approx([2, 4, 6], abs=0.03)
     assert radii.std(axis=1) == pytest.approx([0.2] * 3, abs=0.02)
-    assert adjusted_rand_score(truth, sklearn.cluster.DBSCAN(0.5).fit_predict(X)) > 0.99
+    assert adjusted_rand_score(truth, DBSCAN(0.5).fit_predict(X)) > 0.99
     assert adjusted_rand_score(truth, KMeans(3, random_state=0).fit_predict(X)) < 0.1
 
 

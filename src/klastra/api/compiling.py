@@ -6,9 +6,18 @@ from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
+from scipy.spatial.distance import cdist
 
-from klastra import metrics
-from klastra.cluster import KMeans, MiniBatchKMeans, kmeans_plusplus
+from klastra import metrics, neighbors
+from klastra.cluster import (
+    DBSCAN,
+    HDBSCAN,
+    AgglomerativeClustering,
+    Genie,
+    KMeans,
+    MiniBatchKMeans,
+    kmeans_plusplus,
+)
 from klastra.compute.progress import report
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_matrix
@@ -17,6 +26,7 @@ _K = 8
 _ONE_BLOCK = 300  # rows, which run in drivers that are compiled whole
 _SEVERAL_BLOCKS = 8_192  # rows, which are also enough for a sketch
 _UNROUNDED = 2**19 + 1  # rows, from which float32 starts are drawn by kernels of their own
+_SCREENED = 1_024  # rows, from which searches screen
 _COLUMNS = 64
 
 
@@ -39,8 +49,40 @@ def _steps() -> Iterator[Callable[[], None]]:
             yield partial(_run_estimators, X)
             yield partial(_run_scores, X[:_ONE_BLOCK])
         yield partial(_run_estimators, sketched.astype(dtype))
+        yield from _search_steps(noise.astype(dtype), scattered.astype(dtype))
     for X in (noise[:, :1], scattered, sketched):
         yield partial(_draw_unrounded_starts, X.astype(np.float32))
+
+
+def _search_steps(noise: np.ndarray, scattered: Matrix) -> Iterator[Callable[[], None]]:
+    few = noise[:_ONE_BLOCK]
+    given = cdist(few, few).astype(noise.dtype)
+    for X, metric in [
+        (few[:, :2], "euclidean"),
+        (few, "manhattan"),
+        (noise[:_SCREENED], "euclidean"),
+        (noise[:_SCREENED], "cosine"),
+        (sparse.hstack([scattered[:_ONE_BLOCK]] * 2, "csr"), "euclidean"),
+        (given, "precomputed"),
+        (sparse.csr_matrix(given), "precomputed"),
+    ]:
+        yield partial(_run_searches, X, metric)
+
+
+def _run_searches(X: Matrix, metric: str) -> None:
+    weights = np.ones(X.shape[0])
+    neighbors.radius_neighbors(X, 1, metric=metric)
+    DBSCAN(metric=metric).fit(X)
+    centres = None if metric == "precomputed" else "both"
+    for model in (
+        DBSCAN("auto", metric=metric).fit(X, sample_weight=weights),
+        HDBSCAN(metric=metric, store_centers=centres, allow_single_cluster=True).fit(X),
+        AgglomerativeClustering(linkage="single", metric=metric).fit(X),
+        Genie(metric=metric).fit(X),
+    ):
+        if metric != "precomputed":
+            model.predict(X)
+    HDBSCAN(metric=metric).fit(X, sample_weight=weights.cumsum() - 1).dbscan_clustering(1)
 
 
 def _run_estimators(X: Matrix) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from klastra.compute.pairs import EUCLIDEAN, require_finite_values
+from klastra.compute.pairs import EUCLIDEAN
 from klastra.compute.rows import Rows
 from klastra.neighbors.index import MOST_ROWS, Index
 from klastra.neighbors.matrix_index import GivenIndex, LibraryIndex, SparseIndex
@@ -13,17 +13,7 @@ from klastra.neighbors.tree_index import TreeIndex
 
 def build_index(X: Rows, name: Any, options: dict[str, Any]) -> Index:
     """The index of `X` under a metric that is named as in scikit-learn."""
-    if name == "precomputed":
-        require_square(X)
     return index_for(X, choose_metric(X, name, options))
-
-
-def require_square(X: Rows) -> None:
-    if X.shape[0] != X.shape[1]:
-        require_finite_values(X, "precomputed")
-        raise ValueError(
-            f"A precomputed distance matrix should be square, but has shape {X.shape}."
-        )
 
 
 def made_undirected(index: Index) -> Index:

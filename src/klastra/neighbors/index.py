@@ -1,13 +1,17 @@
 """What every search structure offers."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
+from klastra.compute.blocks import map_blocks, split
+from klastra.compute.progress import report
 from klastra.compute.rows import Rows
 from klastra.neighbors.metric import Metric
-from klastra.neighbors.task import Task
+from klastra.neighbors.task import SLOTS, Task
 
 MOST_ROWS = 2**31 - 2**8
 
@@ -25,9 +29,9 @@ class Index(ABC):
     def __len__(self) -> int:
         return len(self.order)
 
-    @abstractmethod
     def arrange(self, X: Rows) -> Self:
         """Other rows, as queries for this index."""
+        raise NotImplementedError
 
     @abstractmethod
     def search(
@@ -68,3 +72,27 @@ class Index(ABC):
         moved = np.empty((len(self), *values.shape[1:]), dtype or values.dtype)
         moved[self.order] = values[: len(self)]
         return moved
+
+
+def share_out(
+    stage: str,
+    search: Callable[[np.ndarray, int, Task], None],
+    tasks: Sequence[Task],
+    edges: np.ndarray,
+    chosen: np.ndarray | None,
+    query_work: float,
+) -> None:
+    """Run `search(positions, part, task)` on blocks of the chosen queries, a task at a time.
+
+    `edges` cuts all queries into parts, such as leaves, and `part` is that of the first position.
+    """
+    blocks = split(int(edges[-1]) if chosen is None else len(chosen), query_work, SLOTS, SLOTS)
+
+    def run(task: Task, start: int, stop: int) -> None:
+        positions = np.arange(start, stop) if chosen is None else chosen[start:stop]
+        part = int(edges.searchsorted(np.int32(positions[0]), "right")) - 1
+        search(positions, part, task.for_block())
+        report(stage, stop, blocks.rows)
+
+    for task in tasks:
+        map_blocks(partial(run, task), blocks)

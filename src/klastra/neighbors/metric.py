@@ -80,6 +80,8 @@ def check_metric(name: Any) -> None:
 def choose_metric(X: Rows, name: Any, options: dict[str, Any]) -> Metric:
     """The metric, with any options that depend on the data fixed from `X`."""
     check_metric(name)
+    if name == "precomputed":
+        require_square(X)
     if name == "pyfunc":
         options = options.copy()
         name = options.pop("func", None)
@@ -112,6 +114,14 @@ def choose_metric(X: Rows, name: Any, options: dict[str, Any]) -> Metric:
     if name in ("cosine", "correlation"):
         return replace(metric, form="cosine", change=_centre if name == "correlation" else None)
     return Metric(name)
+
+
+def require_square(X: Rows) -> None:
+    if X.shape[0] != X.shape[1]:
+        require_finite_values(X, "precomputed")
+        raise ValueError(
+            f"A precomputed distance matrix should be square, but has shape {X.shape}."
+        )
 
 
 def dense(X: Rows) -> np.ndarray:

@@ -17,6 +17,7 @@ from klastra.compute.blocks import block_pass, round_up, split
 from klastra.compute.compilation import helper, kernel
 from klastra.compute.points import dense_distance, middle_of
 from klastra.compute.projection import project_onto
+from klastra.compute.rows import copy_row, read_only
 from klastra.compute.simd import LANES_32
 from klastra.compute.threads import single_blas_thread
 from klastra.compute.tile import TILE_POINTS
@@ -38,8 +39,9 @@ class Frame(NamedTuple):
 
 
 class Screen(NamedTuple):
-    source: np.ndarray
-    """The original rows, in their own order."""
+    singles: np.ndarray
+    doubles: np.ndarray
+    """The original rows, in their own order. One of the two is empty: one kernel serves both."""
     norms: np.ndarray
     """(stages, positions): squared lengths of the screened rows, up to the end of each stage."""
     usual: np.ndarray
@@ -107,7 +109,8 @@ def make_screen(
     _fill_norms(split(len(tree.edges) - 1, 500 * tree.columns, multiple=1), tree, stages, norms)
     rounding = _rounding(tree.columns)
     error = rounding * (1 if frame.axes is None else math.sqrt(tree.columns))
-    return Screen(X, norms, usual, frame.scale, error, rounding)
+    sources = (X if X.dtype == dtype else read_only(X[:0].astype(dtype)) for dtype in "fd")
+    return Screen(next(sources), next(sources), norms, usual, frame.scale, error, rounding)
 
 
 @block_pass
@@ -152,11 +155,26 @@ def first_useful_stage(screen: Screen | None, reach: float) -> int:
 
 
 @helper
+def copy_original(screen: Screen, row: int, point: np.ndarray) -> None:
+    if len(screen.singles):
+        copy_row(screen.singles, row, point)
+    else:
+        copy_row(screen.doubles, row, point)
+
+
+@helper
 def exact_square(screen: Screen, row: int, points: np.ndarray, point: int) -> float:
+    if len(screen.singles):
+        return _square(screen.singles, row, points, point)
+    return _square(screen.doubles, row, points, point)
+
+
+@helper
+def _square(X: np.ndarray, row: int, points: np.ndarray, point: int) -> float:
     if points.shape[1] >= _SERIAL_COLUMNS:
-        return dense_distance(screen.source, row, points, point)
+        return dense_distance(X, row, points, point)
     total = 0.0
     for column in range(points.shape[1]):
-        gap = simd.read(screen.source, (row, column)) - simd.read(points, (point, column))
+        gap = simd.read(X, (row, column)) - simd.read(points, (point, column))
         total += gap * gap
     return total

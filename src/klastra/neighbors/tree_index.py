@@ -6,17 +6,21 @@ from typing import Any, Self
 
 import numpy as np
 
-from klastra.compute.blocks import split
 from klastra.compute.inputs import require_computable
 from klastra.compute.pairs import EUCLIDEAN
-from klastra.compute.progress import report
 from klastra.compute.ranges import column_ranges
 from klastra.compute.rows import Rows, read_only
-from klastra.compute.threads import map_threads
-from klastra.neighbors.index import Index
+from klastra.neighbors.index import Index, share_out
 from klastra.neighbors.metric import Metric, dense
-from klastra.neighbors.screen import Frame, choose_frame, make_screen, screened_rows, usual_squares
-from klastra.neighbors.task import SLOTS, Task
+from klastra.neighbors.screen import (
+    Frame,
+    Screen,
+    choose_frame,
+    make_screen,
+    screened_rows,
+    usual_squares,
+)
+from klastra.neighbors.task import Task
 from klastra.neighbors.tree import MOST_LEAF_ROWS, build_tree, label_ranges, room_for
 from klastra.neighbors.tree_search import Space, find_cells, search_tree
 
@@ -25,6 +29,8 @@ _LEADING_AXES = 16
 
 
 class TreeIndex(Index):
+    screen: Screen | None
+
     def __init__(self, X: Rows, metric: Metric, target: "TreeIndex | None" = None) -> None:
         """`target` is the index for which these rows are queries, if there is one."""
         assert metric.tile is not None
@@ -67,18 +73,8 @@ class TreeIndex(Index):
         columns, edges = self.space.tree.columns, queries.space.tree.edges
         met = min(len(self), 50 * 2 ** min(columns, 30))
         work = 5000 + met * (min(columns, 64) if self.frame else 4 * columns)
-        blocks = split(len(queries if chosen is None else chosen), work, SLOTS, SLOTS)
-
-        def run(task: Task, start: int) -> None:
-            start, stop = blocks.edges(start)
-            positions = np.arange(start, stop) if chosen is None else chosen[start:stop]
-            leaf = int(edges.searchsorted(np.int32(positions[0]), "right")) - 1
-            sides = self.space, self.screen, queries.space, queries.screen
-            search_tree(*sides, is_self, positions, leaf, task.for_block())
-            report(stage, stop, blocks.rows)
-
-        for task in tasks:
-            map_threads(partial(run, task), blocks.starts)
+        sides = self.space, self.screen, queries.space, queries.screen
+        share_out(stage, partial(search_tree, *sides, is_self), tasks, edges, chosen, work)
 
     def cells(self, limit: float) -> np.ndarray:
         if self.screen or self.space.is_void.size:

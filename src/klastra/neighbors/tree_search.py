@@ -13,7 +13,6 @@ import numpy as np
 from klastra.compute import simd
 from klastra.compute.compilation import helper, kernel
 from klastra.compute.pairs import CHEBYSHEV, MANHATTAN
-from klastra.compute.rows import copy_row
 from klastra.compute.tile import (
     TILE_POINTS,
     Tile,
@@ -27,7 +26,13 @@ from klastra.compute.tile import (
     rounded_square,
     zero_tile,
 )
-from klastra.neighbors.screen import Screen, exact_square, first_useful_stage, screened_limit
+from klastra.neighbors.screen import (
+    Screen,
+    copy_original,
+    exact_square,
+    first_useful_stage,
+    screened_limit,
+)
 from klastra.neighbors.task import (
     SLOTS,
     Task,
@@ -127,7 +132,7 @@ def search_tree(
 
 @helper
 def _source_columns(screen: Screen | None) -> int:
-    return 0 if screen is None else screen.source.shape[1]
+    return 0 if screen is None else screen.singles.shape[1]
 
 
 @helper
@@ -143,7 +148,7 @@ def _enter(
         if column < len(group.lanes):
             simd.write(group.lanes, (column, slot), value)
     if screen is not None:
-        copy_row(screen.source, tree.order[query], group.exact[slot])
+        copy_original(screen, tree.order[query], group.exact[slot])
         for stage in range(len(screen.norms)):
             group.norms[stage, slot] = screen.norms[stage, query]
 

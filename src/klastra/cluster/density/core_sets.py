@@ -1,19 +1,20 @@
 """DBSCAN's core rows, joined into sets without any list of neighbours.
 
-A node that is at most `eps` across serves as the cell of a grid would (Gunawan 2013): if it is
-heavy enough, its rows are core and joined at once. One search weighs each other row's
-neighbourhood, and stops as soon as the row is known to be core. A second joins core rows, and skips
-each node whose core rows are all in the query's set already. So a dense region costs little for any
-radius.
+The rows of a heavy enough cell, or of a node that is at most `eps` across, are core and joined at
+once. One search weighs each other row's neighbourhood, and stops as soon as the row is known to be
+core. A second joins core rows, and skips each node whose core rows are all in the query's set
+already. So a dense region costs little for any radius.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from klastra.cluster.density.cell_sets import join_cells
 from klastra.compute import simd
 from klastra.compute.compilation import helper, kernel
 from klastra.compute.rows import weight_of
+from klastra.neighbors.grid import GridIndex
 from klastra.neighbors.index import Index
 from klastra.neighbors.task import SLOTS, bits_below, bits_unlike, first_bits, padded
 from klastra.neighbors.tree import RIGHT, START, STOP
@@ -25,12 +26,17 @@ ALONE, SPARSE = -2, -1
 _MIXED = -3
 
 
-def find_core_sets(index: Index, limit: float, mass: float, weights: np.ndarray) -> np.ndarray:
-    """`parents` for `union_find`, by position and padded."""
+def find_core_sets(
+    index: Index, limit: float, mass: float, weights: np.ndarray
+) -> np.ndarray | None:
+    """`parents` for `union_find`, by position and padded. None if a grid has given up."""
     weigh = weighing(index, limit, mass, weights)
     connect = connecting(index, limit, weigh.parents)
     if not weigh.can_fall:
         _join_full_cells(index.cells(limit), weigh.mass, weights, weigh.parents, connect.owners)
+    if isinstance(index, GridIndex):
+        index.search("core rows", weigh)
+        return weigh.parents if join_cells(index, limit, weigh.parents) else None
     index.search("core rows", weigh, connect)
     return weigh.parents
 
@@ -53,7 +59,8 @@ def _join_full_cells(
             for position in range(start, stop):
                 simd.write(parents, position, start)
             owner, done = start, stop
-        owners[node] = owner
+        if owners.size:
+            owners[node] = owner
 
 
 def weighing(index: Index, limit: float, mass: float, weights: np.ndarray) -> "Weigh":

@@ -13,19 +13,35 @@ import numpy as np
 from klastra.cluster.density.borders import UNLABELLED, label_borders
 from klastra.cluster.density.core_sets import SPARSE, find_core_sets, weighing
 from klastra.cluster.density.sweep import suits_sweep, sweep
+from klastra.compute import simd
+from klastra.compute.blocks import block_pass, split
 from klastra.compute.compilation import kernel
 from klastra.compute.rows import Rows, entry, entry_range
+from klastra.neighbors.choice import index_for
+from klastra.neighbors.grid import GridIndex
 from klastra.neighbors.index import Index
 from klastra.neighbors.matrix_index import GivenIndex
+from klastra.neighbors.metric import Metric
 from klastra.neighbors.union_find import by_first_row, number_sets
 from klastra.neighbors.weights import summable
 
 
 def find_clusters(
-    index: Index, eps: float, min_samples: int, weights: np.ndarray
+    X: Rows, metric: Metric, eps: float, min_samples: int, weights: np.ndarray, index: Index | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """By position: the labels, and which rows are core."""
-    limit, size = index.limit(eps), len(index)
+    """The labels, and which rows are core. `index` is that of `X`, if there is one already."""
+    grid = GridIndex.of(X, metric, metric.limit(eps))
+    if not (grid and (found := _search(grid, eps, min_samples, weights))):
+        del grid
+        found = _search(index or index_for(X, metric), eps, min_samples, weights)
+    assert found
+    return found
+
+
+def _search(
+    index: Index, eps: float, min_samples: int, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray] | None:
+    limit = index.limit(eps)
     weights = summable(index.by_position(weights), min_samples)
     if isinstance(index, GivenIndex):
         return _expand_clusters(index, limit, min_samples, weights)
@@ -35,10 +51,14 @@ def find_clusters(
         lowest = cores[notes[others]].min(axis=1, initial=UNLABELLED)
         labels[others] = np.where(lowest == UNLABELLED, -1, lowest)
     else:
-        labels = find_core_sets(index, limit, min_samples, weights)
+        if (parents := find_core_sets(index, limit, min_samples, weights)) is None:
+            return None
+        labels = parents
         cores, others = _label_cores(index, labels)
         label_borders(index, limit, cores, index.label_ranges(cores), labels, others)
-    return labels[:size], cores[:size] != UNLABELLED
+    found = np.empty(len(index), np.intp), np.empty(len(index), bool)
+    _put_in_order(split(len(index), 100), index.order, labels, cores, *found)
+    return found
 
 
 def _label_cores(index: Index, parents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -57,6 +77,22 @@ def _renumber(numbers: np.ndarray, labels: np.ndarray, cores: np.ndarray) -> Non
         labels[position], cores[position] = label, UNLABELLED if label < 0 else label
 
 
+@block_pass
+@kernel
+def _put_in_order(
+    start: int,
+    stop: int,
+    order: np.ndarray,
+    labels: np.ndarray,
+    cores: np.ndarray,
+    row_labels: np.ndarray,
+    is_core: np.ndarray,
+) -> None:
+    for position in range(start, stop):
+        simd.write(row_labels, order[position], labels[position])
+        is_core[order[position]] = cores[position] != UNLABELLED
+
+
 def _expand_clusters(
     index: GivenIndex, limit: float, min_samples: int, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -65,7 +101,7 @@ def _expand_clusters(
     index.search("core rows", weigh)
     is_core, labels = weigh.parents[: len(index)] >= 0, np.full(len(index), -1, np.int32)
     _expand(index.rows, limit, is_core, labels, np.empty_like(labels))
-    return labels, is_core
+    return labels.astype(np.intp), is_core
 
 
 @kernel

@@ -13,8 +13,8 @@ from klastra.compute.inputs import check_rows, check_weights, require_integer, r
 from klastra.compute.pairs import require_finite_values
 from klastra.compute.rows import Rows, as_matrix
 from klastra.compute.threads import thread_limit
-from klastra.neighbors.choice import build_index
-from klastra.neighbors.metric import Metric
+from klastra.neighbors.choice import index_for
+from klastra.neighbors.metric import Metric, choose_metric
 from klastra.neighbors.task import padded
 
 
@@ -109,14 +109,14 @@ class DBSCAN(SearchingClusterer):
     def _find_clusters(self, X: Rows, weights: np.ndarray) -> tuple[Metric, np.ndarray, np.ndarray]:
         """Apart from `fit`, so that the index is gone before the core rows are copied."""
         options = {"p": self.p} if self.metric == "minkowski" else {}
-        index = build_index(X, self.metric, options | (self.metric_params or {}))
+        metric, index = choose_metric(X, self.metric, options | (self.metric_params or {})), None
         self.__dict__.pop("k_distances_", None)
         if isinstance(self.eps, str):
+            index = index_for(X, metric)
             self.eps_, self.k_distances_ = choose_eps(index, int(self.min_samples), weights)
         else:
             self.eps_ = float(self.eps)
-        labels, is_core = find_clusters(index, self.eps_, int(self.min_samples), weights)
-        return index.metric, index.by_row(labels, np.intp), index.by_row(is_core)
+        return metric, *find_clusters(X, metric, self.eps_, int(self.min_samples), weights, index)
 
 
 class _CoreRows(KeptRows):

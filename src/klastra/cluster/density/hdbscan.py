@@ -13,8 +13,8 @@ import numpy as np
 from klastra.cluster.density.condensed import condense
 from klastra.cluster.density.extraction import Rule, choose_clusters, level_ratios, lowest_levels
 from klastra.compute.rows import Rows, SparseRows, take, take_block, values_of
-from klastra.neighbors.choice import build_index, made_undirected, require_square
-from klastra.neighbors.metric import Metric
+from klastra.neighbors.choice import build_index, made_undirected
+from klastra.neighbors.metric import Metric, require_square
 from klastra.neighbors.nearest import nearest_rows
 from klastra.neighbors.spanning import SpanningTree, find_spanning_tree
 from klastra.neighbors.union_find import by_first_row, components

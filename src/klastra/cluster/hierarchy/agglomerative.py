@@ -12,7 +12,6 @@ from klastra.cluster.hierarchy.single import single_linkage, single_linkage_alon
 from klastra.cluster.searching import KeptRows
 from klastra.compute.inputs import check_rows, require_choice, require_integer, require_number
 from klastra.compute.rows import Rows, as_matrix
-from klastra.neighbors.choice import require_square
 from klastra.neighbors.metric import Metric, choose_metric
 from klastra.neighbors.symmetry import from_upper_triangle
 
@@ -112,8 +111,8 @@ class AgglomerativeClustering(HierarchicalClusterer):
             X = check_rows(self.metric(as_matrix(X)))
         elif self.metric != "precomputed":
             return X, choose_metric(X, self.metric, {})
-        require_square(X)
-        return from_upper_triangle(X), Metric("precomputed")
+        metric = choose_metric(X, "precomputed", {})
+        return from_upper_triangle(X), metric
 
     def _merge(self, X: Rows, metric: Metric) -> tuple[Dendrogram, int]:
         if (graph := self.connectivity) is None:
