@@ -186,7 +186,7 @@ def test_a_chosen_eps_follows_the_unit_and_can_be_given_again():
 
 
 def test_a_chosen_eps_counts_weights_as_repeated_rows():
-    X, weights = awkward("blobs", 0, 900, 2), np.arange(900) % 3 + 1
+    X, weights = awkward("blobs", 0, 900, 2), np.arange(900) % 4
     expected = DBSCAN("auto").fit(X.repeat(weights, axis=0)).eps_
     assert_allclose(DBSCAN("auto").fit(X, sample_weight=weights).eps_, expected)
 
@@ -220,3 +220,18 @@ def test_a_chosen_eps_on_degenerate_data(X, labels):
 def test_bad_parameters_are_named(parameters):
     with pytest.raises(ValueError, match=f"'{next(iter(parameters))}' parameter"):
         DBSCAN(**parameters).fit(np.eye(3))
+
+
+def test_wide_rows_at_exactly_eps_keep_their_labels():
+    random = np.random.default_rng(0)
+    X = random.integers(3, size=(1500, 20)) * (random.random((1500, 20)) < 0.4) / 10
+    X += random.integers(5, size=20) / 10
+    model = DBSCAN(0.2).fit(X)
+    assert_array_equal(model.predict(X), model.labels_)
+
+
+def test_the_curve_counts_the_core_rows():
+    X = awkward("blobs", 0, 60, 2)
+    curve = k_distances(X, 5)
+    for eps in curve:
+        assert len(DBSCAN(eps).fit(X).core_sample_indices_) == np.sum(curve <= eps)

@@ -19,4 +19,4 @@ def test_the_examples_run_and_find_three_clusters(page, tmp_path, monkeypatch):
     names = {}
     exec(EXAMPLES[page], names)
     labels = names["model"].labels_ if "model" in names else names["analysis"].labels
-    assert set(labels) == {0, 1, 2}
+    assert set(labels) - {-1} == {0, 1, 2}

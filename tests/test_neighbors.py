@@ -18,6 +18,7 @@ from klastra.neighbors import (
     radius_neighbors,
 )
 from klastra.neighbors.choice import build_index
+from klastra.neighbors.spanning import find_spanning_tree
 
 every_search = pytest.mark.parametrize("search", SEARCHES)
 every_kind = pytest.mark.parametrize("kind", KINDS)
@@ -199,3 +200,34 @@ def test_a_sparse_graph_keeps_its_zeros_and_counts_both_ways():
 def test_bad_input_is_named(X, options, message):
     with pytest.raises(ValueError, match=message):
         minimum_spanning_tree(X, **options)
+
+
+@pytest.mark.parametrize("power", [0.5, 1.5, 3, 400])
+def test_any_minkowski_power_is_searched_in_a_tree(power):
+    X = awkward("blobs", 0, 900, 3) / 9
+    assert type(build_index(check_rows(X), "minkowski", {"p": power})).__name__ == "TreeIndex"
+    gaps = np.abs(X[:, None] - X).astype(np.longdouble)
+    distances = ((gaps**power).sum(axis=2) ** (1 / power)).astype(np.float64)
+    assert_nearest(nearest_neighbors(X, 7, metric="minkowski", p=power), distances)
+    assert_within(radius_neighbors(X, 0.1, metric="minkowski", p=power), distances, 0.1)
+
+
+def test_a_distance_that_was_returned_is_within_that_radius():
+    X = awkward("blobs", 0, 40, 2)
+    for row, distance in enumerate(nearest_neighbors(X, 5)[0][:, -1]):
+        assert radius_neighbors(X, distance, X[row : row + 1]).nnz == 5
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_piles_of_equal_rows_are_measured_once(metric):
+    random = np.random.default_rng(0)
+    X = np.hstack([np.eye(count)[random.integers(count, size=20_000)] for count in (2, 3, 4)])
+    X[::2] = 0
+    index, works = build_index(check_rows(X), metric, {}), []
+    search = index.search
+    index.search = lambda *tasks, **options: works.append(search(*tasks, **options))
+    weights = find_spanning_tree(index, 3).weights
+    assert sum(works) < len(X) * X.size / 20
+    distinct = np.unique(X, axis=0)
+    expected = tree_weights(pairwise_distances(distinct, metric=metric))
+    assert_allclose(weights[weights > 0][: len(expected)], expected)

@@ -5,6 +5,7 @@ import sklearn.cluster
 from hierarchy_reference import renumbered
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import awkward
+from scipy import sparse
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score, pairwise_distances
@@ -104,3 +105,23 @@ def test_predict_gives_the_label_of_the_nearest_training_row(estimator):
     assert_array_equal(estimator.predict(X), labels)
     expected, X[:] = labels[cdist(new, X).argmin(axis=1)], 0
     assert_array_equal(estimator.predict(new), expected)
+
+
+def test_of_equally_near_training_rows_the_first_gives_the_label():
+    grid = np.indices((40, 40)).reshape(2, -1).T
+    X, new = (
+        np.random.default_rng(0).permutation(grid[grid[:, 0] % 4 < 3]),
+        grid[grid[:, 0] % 4 == 3],
+    )
+    model = AgglomerativeClustering(10, linkage="single").fit(X)
+    assert_array_equal(model.predict(new), model.labels_[cdist(new, X).argmin(axis=1)])
+    with pytest.raises(ValueError, match="no finite distance"):
+        model.predict([[1e200, 0]])
+
+
+def test_connected_rows_need_a_distance():
+    model = AgglomerativeClustering(
+        linkage="single", metric="precomputed", connectivity=np.ones((3, 3))
+    )
+    with pytest.raises(ValueError, match="missing"):
+        model.fit(sparse.csr_array([[0, 5, 0], [5, 0, 5], [0, 5, 0.0]]))

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from klastra.cluster import KMeans as KMeans
     from klastra.cluster import MiniBatchKMeans as MiniBatchKMeans
     from klastra.cluster import kmeans_plusplus as kmeans_plusplus
+    from klastra.cluster import linkage as linkage
     from klastra.selection import elbow as elbow
 
 _HOMES = {
@@ -32,6 +33,7 @@ _HOMES = {
     "KMeans": "cluster",
     "MiniBatchKMeans": "cluster",
     "kmeans_plusplus": "cluster",
+    "linkage": "cluster",
     "elbow": "selection",
 }
 _PACKAGES = ("cluster", "datasets", "metrics", "neighbors")

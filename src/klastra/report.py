@@ -136,7 +136,7 @@ def _next_steps(summary: Summary) -> Iterator[str]:
 
 def _looser(summary: Summary) -> str:
     if summary.algorithm == "dbscan":
-        return f"a larger radius ({_radius(summary, 2)}), eps=auto or a smaller min_samples"
+        return f"a larger radius ({_radius(summary, 2)}) or a smaller min_samples"
     return (
         "--algorithm dbscan, which can find a single group and its outliers, "
         "or --set with a smaller min_cluster_size or min_samples"

@@ -8,16 +8,8 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from klastra import metrics, neighbors
-from klastra.cluster import (
-    DBSCAN,
-    HDBSCAN,
-    AgglomerativeClustering,
-    Genie,
-    KMeans,
-    MiniBatchKMeans,
-    kmeans_plusplus,
-)
+import klastra
+from klastra import metrics
 from klastra.compute.progress import report
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_matrix
@@ -71,25 +63,25 @@ def _search_steps(noise: np.ndarray, scattered: Matrix) -> Iterator[Callable[[],
 
 def _run_searches(X: Matrix, metric: str) -> None:
     weights = np.ones(X.shape[0])
-    neighbors.radius_neighbors(X, 1, metric=metric)
-    DBSCAN(metric=metric).fit(X)
+    klastra.neighbors.radius_neighbors(X, 1, metric=metric)
+    klastra.DBSCAN(metric=metric).fit(X)
     centres = None if metric == "precomputed" else "both"
     for model in (
-        DBSCAN("auto", metric=metric).fit(X, sample_weight=weights),
-        HDBSCAN(metric=metric, store_centers=centres, allow_single_cluster=True).fit(X),
-        AgglomerativeClustering(linkage="single", metric=metric).fit(X),
-        Genie(metric=metric).fit(X),
+        klastra.DBSCAN("auto", metric=metric).fit(X, sample_weight=weights),
+        klastra.HDBSCAN(metric=metric, store_centers=centres, allow_single_cluster=True).fit(X),
+        klastra.AgglomerativeClustering(linkage="single", metric=metric).fit(X),
+        klastra.Genie(metric=metric).fit(X),
     ):
         if metric != "precomputed":
             model.predict(X)
-    HDBSCAN(metric=metric).fit(X, sample_weight=weights.cumsum() - 1).dbscan_clustering(1)
+    klastra.HDBSCAN(metric=metric).fit(X, sample_weight=weights.cumsum() - 1).dbscan_clustering(1)
 
 
 def _run_estimators(X: Matrix) -> None:
     for model in (
-        KMeans(_K, n_init=2, refine=True),
-        KMeans(_K, init="farthest", metric="cosine"),
-        MiniBatchKMeans(_K, batch_size=X.shape[0] // 2),
+        klastra.KMeans(_K, n_init=2, refine=True),
+        klastra.KMeans(_K, init="farthest", metric="cosine"),
+        klastra.MiniBatchKMeans(_K, batch_size=X.shape[0] // 2),
     ):
         model.set_params(max_iter=3, random_state=0).fit(X)
         model.predict(X)
@@ -98,7 +90,7 @@ def _run_estimators(X: Matrix) -> None:
 
 
 def _draw_unrounded_starts(X: Matrix) -> None:
-    kmeans_plusplus(X[np.arange(_UNROUNDED) % X.shape[0]], _K, random_state=0)
+    klastra.kmeans_plusplus(X[np.arange(_UNROUNDED) % X.shape[0]], _K, random_state=0)
 
 
 def _run_scores(X: Matrix) -> None:

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
         AgglomerativeClustering as AgglomerativeClustering,
     )
     from klastra.cluster.hierarchy.genie import Genie as Genie
+    from klastra.cluster.hierarchy.linkages import linkage as linkage
     from klastra.cluster.kmeans.estimator import KMeans as KMeans
     from klastra.cluster.kmeans.estimator import kmeans_plusplus as kmeans_plusplus
     from klastra.cluster.kmeans.minibatch_estimator import MiniBatchKMeans as MiniBatchKMeans
@@ -24,6 +25,7 @@ _HOMES = {
     "MiniBatchKMeans": "kmeans.minibatch_estimator",
     "dbscan": "density.dbscan_estimator",
     "kmeans_plusplus": "kmeans.estimator",
+    "linkage": "hierarchy.linkages",
 }
 
 __all__ = [*_HOMES]

@@ -4,6 +4,7 @@ NaN and overflow are not searched for up front, which would cost a pass over the
 the first sum of squares that is computed, and `require_computable` then finds the cause.
 """
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -43,6 +44,16 @@ def require_number(name: str, value: Any, above: bool = False, alternative: Any 
 def require_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
     if not (isinstance(value, str | bool | np.bool_ | None) and value in choices):
         require(False, name, value, " or ".join(map(repr, choices)))
+
+
+def require_memory(size: float, what: str) -> None:
+    """Refuse at once what would take most of the machine's memory, where that is known."""
+    if "SC_PHYS_PAGES" not in getattr(os, "sysconf_names", ()):
+        return
+    if size > 0.8 * (total := os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")):
+        raise MemoryError(
+            f"{what} would take {size / 1e9:,.1f} GB, and this machine has {total / 1e9:,.1f} GB."
+        )
 
 
 def check_rows(X: Any, estimator: Any = None, reset: bool = True) -> Rows:

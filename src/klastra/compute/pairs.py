@@ -72,9 +72,13 @@ class Table(NamedTuple):
             rows -= accurate_origin(rows)
         extents = rows.max(axis=0) - rows.min(axis=0)
         require_computable(X, np.square(extents).sum())
+        return cls.of_shifted(rows, metric)
+
+    @classmethod
+    def of_shifted(cls, rows: np.ndarray, metric: int) -> "Table":
         strip_rows = min(max(_STRIP_BYTES // rows[0].nbytes // 32 * 32, 32), MOST_STRIP_ROWS)
         return cls(
-            rows, np.einsum("ij,ij->i", rows, rows), np.zeros(X.shape[1]), metric, strip_rows
+            rows, np.einsum("ij,ij->i", rows, rows), np.zeros(rows.shape[1]), metric, strip_rows
         )
 
 

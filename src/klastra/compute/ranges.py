@@ -1,10 +1,13 @@
 """The lowest and the highest value of each column, several times sooner than NumPy has them."""
 
+import math
+
 import numpy as np
 
 from klastra.compute import simd
 from klastra.compute.blocks import map_blocks, split
 from klastra.compute.compilation import kernel
+from klastra.compute.inputs import require_computable, require_finite
 
 _FOLD = 16
 
@@ -33,3 +36,12 @@ def _widen(values: np.ndarray, folded: np.ndarray) -> None:
             simd.write(folded, (0, at), value if value < low else low)
             simd.write(folded, (1, at), value if value > high else high)
             simd.write(folded, (2, at), simd.read(folded, (2, at)) + (value - value))
+
+
+@np.errstate(all="ignore")
+def diameter_of(X: np.ndarray, may_underflow: bool = False) -> float:
+    """An upper bound on Euclidean distances. Raises if they cannot be computed."""
+    low, high = column_ranges(X)
+    squared = float(np.square(high - low).sum())
+    (require_finite if may_underflow else require_computable)(X, squared)
+    return math.sqrt(squared)

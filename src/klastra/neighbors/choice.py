@@ -2,10 +2,12 @@
 
 from typing import Any
 
+import numpy as np
+
 from klastra.compute.pairs import EUCLIDEAN
-from klastra.compute.rows import Rows
+from klastra.compute.rows import Rows, take, take_block
 from klastra.neighbors.index import MOST_ROWS, Index
-from klastra.neighbors.matrix_index import GivenIndex, LibraryIndex, SparseIndex
+from klastra.neighbors.matrix_index import GivenIndex, LibraryIndex, MatrixIndex, SparseIndex
 from klastra.neighbors.metric import Metric, choose_metric, is_dense_enough
 from klastra.neighbors.symmetry import undirected
 from klastra.neighbors.tree_index import TreeIndex
@@ -26,8 +28,23 @@ def made_undirected(index: Index) -> Index:
 def index_for(X: Rows, metric: Metric) -> Index:
     if X.shape[0] > MOST_ROWS:
         raise ValueError(f"X has {X.shape[0]:,} rows, but at most {MOST_ROWS:,} can be searched.")
+    return TreeIndex(X, metric) if suits_tree(X, metric) else matrix_index_for(X, metric)
+
+
+def subset(X: Rows, rows: np.ndarray, among: np.ndarray, metric_name: Any) -> Rows:
+    """Some rows, to be measured against those `among`. Of given distances that is a block."""
+    return take_block(X, rows, among) if metric_name == "precomputed" else take(X, rows)
+
+
+def suits_tree(X: Rows, metric: Metric) -> bool:
+    return (metric.tile is not None or metric.power > 0) and bool(
+        metric.change or is_dense_enough(X)
+    )
+
+
+def matrix_index_for(X: Rows, metric: Metric) -> MatrixIndex:
     if metric.name == "precomputed":
         return GivenIndex(X, metric)
-    if metric.tile is not None and (metric.change or is_dense_enough(X)):
-        return TreeIndex(X, metric)
-    return (SparseIndex if metric.tile == EUCLIDEAN else LibraryIndex)(X, metric)
+    if metric.tile == EUCLIDEAN and not metric.change:
+        return SparseIndex(X, metric)
+    return LibraryIndex(X, Metric(metric.name, metric.options))

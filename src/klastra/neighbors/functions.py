@@ -66,7 +66,11 @@ def radius_neighbors(
     require_number("radius", radius)
     with thread_limit(n_jobs):
         index, arranged = _arrange(X, queries, metric, options)
-        distances, rows, offsets = find_within(index, index.limit(radius), arranged)
+        limit = index.limit(radius)
+        # A root can round down to the radius, and a distance that is reported as that must count.
+        while index.metric.form == "squared" and np.sqrt(limit) <= radius:
+            limit = float(np.nextafter(limit, np.inf))
+        distances, rows, offsets = find_within(index, limit, arranged)
     shape = len(offsets) - 1, len(index)
     offsets = offsets.astype(np.int32) if offsets[-1] < 2**31 else offsets
     graph = sparse.csr_array((index.metric.expand(distances), rows, offsets), shape=shape)
@@ -85,7 +89,7 @@ def k_distances(
     with thread_limit(n_jobs):
         index = build_index(check_rows(X), metric, options)
         _require_count("k", k, len(index))
-        return np.sort(index.metric.expand(find_cores(index, k, np.empty(0))))
+        return np.sort(index.metric.radii(find_cores(index, k, np.empty(0))))
 
 
 def minimum_spanning_tree(

@@ -91,6 +91,7 @@ class GridIndex(Index):
         queries: Any = None,
         looks_back: bool = False,
     ) -> None:
+        assert queries is None
         scan = partial(_scan, self.grid)
         share_out(stage, scan, tasks, self.grid.starts, chosen, 1500)
 

@@ -41,11 +41,12 @@ class Index(ABC):
         chosen: np.ndarray | None = None,
         queries: Any = None,
         looks_back: bool = False,
-    ) -> None:
+    ) -> Any:
         """Run the tasks for the queries at the rising positions `chosen`: by default all own rows.
 
         A task meets a query only after the tasks before it have met that and all earlier ones.
-        `looks_back` promises that no task wants a row after its query.
+        `looks_back` promises that no task wants a row after its query. A tree returns the
+        number of multiply-adds that its tiles took.
         """
 
     def label_ranges(self, labels: np.ndarray) -> np.ndarray:
@@ -76,23 +77,24 @@ class Index(ABC):
 
 def share_out(
     stage: str,
-    search: Callable[[np.ndarray, int, Task], None],
+    search: Callable[[np.ndarray, int, Task], int | None],
     tasks: Sequence[Task],
     edges: np.ndarray,
     chosen: np.ndarray | None,
     query_work: float,
-) -> None:
+) -> int:
     """Run `search(positions, part, task)` on blocks of the chosen queries, a task at a time.
 
     `edges` cuts all queries into parts, such as leaves, and `part` is that of the first position.
+    Returns the sum of the searches' results.
     """
     blocks = split(int(edges[-1]) if chosen is None else len(chosen), query_work, SLOTS, SLOTS)
 
-    def run(task: Task, start: int, stop: int) -> None:
+    def run(task: Task, start: int, stop: int) -> int:
         positions = np.arange(start, stop) if chosen is None else chosen[start:stop]
         part = int(edges.searchsorted(np.int32(positions[0]), "right")) - 1
-        search(positions, part, task.for_block())
+        work = search(positions, part, task.for_block())
         report(stage, stop, blocks.rows)
+        return work or 0
 
-    for task in tasks:
-        map_blocks(partial(run, task), blocks)
+    return sum(sum(map_blocks(partial(run, task), blocks)) for task in tasks)

@@ -57,7 +57,7 @@ class MatrixIndex(Index):
     ) -> None:
         is_self, queries, done = queries is None, queries or self, 0
         chosen = np.arange(len(queries)) if chosen is None else chosen
-        for lines, numbers in self._lines(queries, chosen, looks_back):
+        for lines, numbers in self.lines(queries, chosen, looks_back):
             positions = chosen[done : done + len(numbers)]
             blocks = split(len(numbers), 20 * row_size(lines) + 500, multiple=1)
             for task in tasks:
@@ -65,7 +65,7 @@ class MatrixIndex(Index):
             done += len(numbers)
             report(stage, done, len(chosen))
 
-    def _lines(self, queries: Self, chosen: np.ndarray, looks_back: bool) -> Lines:
+    def lines(self, queries: Self, chosen: np.ndarray, looks_back: bool) -> Lines:
         """Matrices, and which of their lines belong to the next of the chosen queries."""
         raise NotImplementedError
 
@@ -85,7 +85,7 @@ class GivenIndex(MatrixIndex):
         with np.errstate(over="ignore"):
             return super().limit(values_of(self.rows).dtype.type(radius))
 
-    def _lines(self, queries: Self, chosen: np.ndarray, looks_back: bool) -> Lines:
+    def lines(self, queries: Self, chosen: np.ndarray, looks_back: bool) -> Lines:
         yield queries.rows, chosen
 
 
@@ -101,7 +101,7 @@ class SparseIndex(MatrixIndex):
         if metric.form == "cosine":  # Even a zero row, which is then at right angles to all.
             self._index.norms[:] = 1
 
-    def _lines(self, queries: Self, chosen: np.ndarray, looks_back: bool) -> Lines:
+    def lines(self, queries: Self, chosen: np.ndarray, looks_back: bool) -> Lines:
         for part in _parts(chosen, max(CHUNK_VALUES // len(self), 1)):
             width = part[-1] + 1 if looks_back else len(self)
             chunk = self._index.distances(queries._index, part, True, width)
@@ -117,7 +117,7 @@ class LibraryIndex(MatrixIndex):
         is_boolean = metric.name in PAIRWISE_BOOLEAN_FUNCTIONS
         self._matrix = as_matrix(X).astype(bool if is_boolean else np.float64, copy=False)
 
-    def _lines(self, queries: Self, chosen: np.ndarray, looks_back: bool) -> Lines:
+    def lines(self, queries: Self, chosen: np.ndarray, looks_back: bool) -> Lines:
         if queries is self and len(self) <= _WHOLE_ROWS:
             yield self._whole, chosen
             return

@@ -7,6 +7,7 @@ Euclidean metric its square; for cosine and haversine the squared chord on a sph
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
+from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
@@ -18,14 +19,14 @@ from klastra.compute.pairs import EUCLIDEAN, require_finite_values, suits_tiles,
 from klastra.compute.rows import Rows, SparseRows, as_matrix, read_only
 from klastra.compute.sphere import unit_rows
 
-_ALIASES = {
+ALIASES = {
     "p": "minkowski",
     "wminkowski": "minkowski",
     "infinity": "chebyshev",
     "matching": "hamming",
     "sokalmichener": "rogerstanimoto",
 }
-_NAMES = {*VALID_METRICS["brute"], *PAIRWISE_DISTANCE_FUNCTIONS, *_ALIASES, "pyfunc"}
+_NAMES = {*VALID_METRICS["brute"], *PAIRWISE_DISTANCE_FUNCTIONS, *ALIASES, "pyfunc"}
 
 NO_VOIDS = np.empty(0, bool)
 
@@ -38,6 +39,8 @@ class Metric:
     """The tile that gives the reduced distances between the rows that `prepare` returns."""
     form: Literal["plain", "squared", "cosine", "angle"] = "plain"
     change: Callable[[np.ndarray], np.ndarray] | None = None
+    power: float = 0.0
+    """Minkowski's, where there is no tile for it but a tree can still search."""
 
     def prepare(self, X: Rows) -> tuple[Rows, np.ndarray]:
         """The rows to measure, and which of them are void: zero, and so without a direction."""
@@ -65,6 +68,11 @@ class Metric:
             return np.sqrt(reduced)
         return reduced / 2 if self.form == "cosine" else reduced
 
+    def radii(self, reduced: np.ndarray) -> np.ndarray:
+        """As `expand`, but rounded up to a radius whose `limit` takes that distance in."""
+        radii = self.expand(reduced)
+        return np.where(self.reduce(radii) < reduced, np.nextafter(radii, np.inf), radii)
+
     def limit(self, radius: float) -> float:
         """What the reduced distances of rows within `radius`, or at it, stay below."""
         # Normalising rounds, and must not push out a row that lies at exactly the radius.
@@ -88,11 +96,13 @@ def choose_metric(X: Rows, name: Any, options: dict[str, Any]) -> Metric:
         require(callable(name), "metric_params", options, "a dict with a function under 'func'")
     if callable(name):
         return Metric(name, options)
-    name = _ALIASES.get(name, name)
+    name = ALIASES.get(name, name)
     options = {key: value for key, value in options.items() if value is not None}
     metric = Metric(name, options, EUCLIDEAN, "squared")
     if (tile := tuned_metric(name, options)) is not None:
         return metric if tile == EUCLIDEAN else Metric(name, options, tile)
+    if name == "minkowski" and options.keys() <= {"p", "w"}:
+        return _minkowski(X, options)
     if name == "seuclidean" and options.keys() <= {"V"}:
         require_finite_values(X, name)
         variances = options["V"] if options else dense(X).var(axis=0, ddof=1, dtype=np.float64)
@@ -132,6 +142,19 @@ def is_dense_enough(X: Rows) -> bool:
     return X.shape[1] <= 64 or suits_tiles(X)
 
 
+def _minkowski(X: Rows, options: dict[str, Any]) -> Metric:
+    power, change = options.get("p", 2), None
+    require(isinstance(power, Real) and float(power) > 0, "p", power, "a number above 0")
+    if "w" in options:
+        weights = np.asarray(options["w"], np.float64)
+        if weights.shape != (X.shape[1],) or not (weights >= 0).all():
+            raise ValueError("The minkowski metric needs a weight of at least 0 for each column.")
+        change = partial(np.multiply, weights ** (1 / power) * (weights > 0))
+    tile = tuned_metric("minkowski", {"p": power})
+    form: Any = "squared" if tile == EUCLIDEAN else "plain"
+    return Metric("minkowski", options, tile, form, change, float(power) * (tile is None))
+
+
 def _on_sphere(X: np.ndarray) -> np.ndarray:
     latitude, longitude = X.T.astype(np.float64)
     radius = np.cos(latitude)
@@ -154,7 +177,17 @@ def _standardiser(X: Rows, variances: np.ndarray) -> Callable[[np.ndarray], np.n
 def _whitener(X: Rows, options: dict[str, Any]) -> Callable[[np.ndarray], np.ndarray]:
     rows = dense(X)
     if (inverse := options.get("VI")) is None:
-        inverse = np.linalg.inv(np.atleast_2d(options["V"] if options else np.cov(rows.T)))
+        covariance = np.atleast_2d(options["V"] if options else np.cov(rows.T))
+        spreads = np.sqrt(covariance.diagonal())
+        if (
+            not (spreads > 0).all()
+            or np.linalg.cond(covariance / np.outer(spreads, spreads)) > 1e13
+        ):
+            raise ValueError(
+                "The mahalanobis metric needs a covariance that can be inverted: no column may be "
+                "constant, or follow from the others."
+            )
+        inverse = np.linalg.inv(covariance)
     if np.shape(inverse) != (X.shape[1],) * 2:
         raise ValueError(f"The mahalanobis metric needs a square matrix of {X.shape[1]} columns.")
     values, axes = np.linalg.eigh((inverse + np.transpose(inverse)) / 2)

@@ -6,6 +6,7 @@ import numpy as np
 
 from klastra.compute import simd
 from klastra.neighbors.index import Index
+from klastra.neighbors.lowest import Labels, find_lowest_labels
 
 _SHIFT = 8
 
@@ -29,6 +30,18 @@ def nearest_rows(index: Index, count: int, queries: Any = None) -> tuple[np.ndar
     found, by_row = find_nearest(index, count, queries), (queries or index).by_row
     rows = np.where(found.positions < 0, -1, index.order.take(found.positions))
     return by_row(index.metric.expand(found.distances)), by_row(rows, np.intp)
+
+
+def nearest_row(index: Index, queries: Index) -> tuple[np.ndarray, np.ndarray]:
+    """By the query's row: the distance to its nearest row, and the lowest such row's number."""
+    positions, distances = find_nearest(index, 2, queries)
+    if (positions[:, 0] < 0).any():
+        raise ValueError("Some rows have no finite distance to any row of the fit.")
+    rows = index.order.take(positions[:, 0])
+    if (tied := np.flatnonzero(distances[:, 0] == distances[:, 1])).size:
+        limits = np.nextafter(distances[:, 0], np.inf)
+        find_lowest_labels(index, limits, Labels.of(index, index.order), rows, tied, queries)
+    return queries.by_row(index.metric.expand(distances[:, 0])), queries.by_row(rows)
 
 
 class _Nearest(NamedTuple):

@@ -56,14 +56,16 @@ class Screen(NamedTuple):
 def choose_frame(X: np.ndarray, diameter: float) -> Frame | None:
     """A frame for Euclidean distances, unless screening would not pay."""
     rows, columns = X.shape
-    if columns < _LEAST_COLUMNS or rows * X.size < _LEAST_WORK or not diameter:
+    # Few rows gain nothing. But wide ones must add up their squares as many would, or ties differ.
+    is_small = rows * X.size < _LEAST_WORK
+    if columns < (_SERIAL_COLUMNS if is_small else _LEAST_COLUMNS):
         return None
     origin, scale = middle_of(X).astype(np.float64), 2.0 ** -math.frexp(diameter)[1]
     drawn = np.random.default_rng(0).choice(rows, min(max(2 * columns, 1024), rows), replace=False)
     sample = (X[drawn] - origin) * scale
     if _is_blurred(sample[:64]):
         return None
-    if rows < _ROWS_AN_AXIS * columns:
+    if is_small or rows < _ROWS_AN_AXIS * columns:
         return Frame(origin, scale, None)
     sample -= sample.mean(axis=0)
     axes = np.zeros((round_up(columns, TILE_POINTS), columns), np.float32)
@@ -77,7 +79,7 @@ def _is_blurred(sample: np.ndarray) -> bool:
     squares = pdist(sample, "sqeuclidean")
     lengths = np.square(sample).sum(axis=1)[np.triu_indices(len(sample), 1)[0]]
     blur = 16 * _rounding(sample.shape[1]) * lengths + 2.0**-100
-    return bool(np.mean((squares > 0) & (squares < blur)) > 0.01)
+    return bool(np.sum((squares > 0) & (squares < blur)) > len(squares) / 100)
 
 
 def _rounding(columns: int) -> float:
@@ -160,6 +162,16 @@ def copy_original(screen: Screen, row: int, point: np.ndarray) -> None:
         copy_row(screen.singles, row, point)
     else:
         copy_row(screen.doubles, row, point)
+
+
+@helper
+def are_equal(screen: Screen, one: int, other: int) -> bool:
+    for column in range(screen.singles.shape[1]):
+        if len(screen.singles) and screen.singles[one, column] != screen.singles[other, column]:
+            return False
+        if len(screen.doubles) and screen.doubles[one, column] != screen.doubles[other, column]:
+            return False
+    return True
 
 
 @helper

@@ -22,6 +22,7 @@ from klastra.neighbors.nearest import Neighbors, find_nearest
 from klastra.neighbors.task import SLOTS, bits_unlike, padded
 from klastra.neighbors.union_find import find, number_sets
 
+_LISTED = 12  # neighbours for each row
 _REMEMBERED = 1024  # components, whose best weight a block keeps track of
 
 
@@ -32,6 +33,7 @@ class SpanningTree(NamedTuple):
     weights: np.ndarray
     cores: np.ndarray
     """Each position's core distance."""
+    reduced_cores: np.ndarray
 
 
 class _Forest(NamedTuple):
@@ -83,17 +85,19 @@ def find_spanning_tree(
         done = size - count
         count = _merge(forest, doubtful, best, leaders, ends[done:], lengths[done:])
     order = lengths.argsort()
-    heights, cores = metric.expand(lengths.take(order)), metric.expand(cores)
-    return SpanningTree(ends.take(order, axis=0), heights / alpha, cores / alpha)
+    heights = metric.expand(lengths.take(order))
+    return SpanningTree(
+        ends.take(order, axis=0), heights / alpha, metric.expand(cores) / alpha, cores
+    )
 
 
 def _neighbors_and_cores(
     index: Index, mass: int, weights: np.ndarray
 ) -> tuple[Neighbors, np.ndarray]:
     # Where searches cost most, longer lists spare more of them.
-    least, most = (12, 64) if index.is_quadratic else (5, 32)
+    least, most = (_LISTED, 64) if index.is_quadratic else (5, 32)
     if weights.size or mass > most:
-        return find_nearest(index, 12), find_cores(index, mass, weights)
+        return find_nearest(index, _LISTED), find_cores(index, mass, weights)
     neighbors = find_nearest(index, max(mass, least))
     return neighbors, neighbors.distances[:, mass - 1].copy()
 

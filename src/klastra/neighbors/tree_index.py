@@ -1,14 +1,12 @@
 """Dense rows under a tuned metric: a tree, screened in float32 if the rows are wide."""
 
-import math
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from klastra.compute.inputs import require_computable
-from klastra.compute.pairs import EUCLIDEAN
-from klastra.compute.ranges import column_ranges
+from klastra.compute.pairs import CHEBYSHEV, EUCLIDEAN
+from klastra.compute.ranges import diameter_of
 from klastra.compute.rows import Rows, read_only
 from klastra.neighbors.index import Index, share_out
 from klastra.neighbors.metric import Metric, dense
@@ -20,9 +18,10 @@ from klastra.neighbors.screen import (
     screened_rows,
     usual_squares,
 )
+from klastra.neighbors.space import Space, find_cells, find_piles
 from klastra.neighbors.task import Task
 from klastra.neighbors.tree import MOST_LEAF_ROWS, build_tree, label_ranges, room_for
-from klastra.neighbors.tree_search import Space, find_cells, search_tree
+from klastra.neighbors.tree_search import search_tree
 
 _FEW_COLUMNS = 4
 _LEADING_AXES = 16
@@ -33,10 +32,9 @@ class TreeIndex(Index):
 
     def __init__(self, X: Rows, metric: Metric, target: "TreeIndex | None" = None) -> None:
         """`target` is the index for which these rows are queries, if there is one."""
-        assert metric.tile is not None
         prepared, is_void = metric.prepare(read_only(dense(X)))
         source = read_only(dense(prepared))
-        diameter = _diameter(source)
+        diameter = diameter_of(source, may_underflow=target is not None)
         self.metric, columns = metric, source.shape[1]
         self.frame: Frame | None = target.frame if target else None
         if not target and metric.tile == EUCLIDEAN:
@@ -54,8 +52,10 @@ class TreeIndex(Index):
             leaf_rows = min(leaf_rows * len(rows) // len(target) + 1, leaf_rows)
         tree = build_tree(rows, leading, leaf_rows)
         self.order, self.node_count = tree.order, len(tree.nodes)
-        self.space = Space(tree, metric.tile, stages, self.by_position(is_void))
         self.screen = self.frame and make_screen(source, self.frame, tree, stages, usual)
+        is_void, tile = self.by_position(is_void), CHEBYSHEV if metric.tile is None else metric.tile
+        is_pile = find_piles(tree, self.screen, is_void)
+        self.space = Space(tree, tile, stages, is_void, is_pile, metric.power)
         self.is_quadratic = columns >= 12
 
     def arrange(self, X: Rows) -> Self:
@@ -68,30 +68,21 @@ class TreeIndex(Index):
         chosen: np.ndarray | None = None,
         queries: Any = None,
         looks_back: bool = False,
-    ) -> None:
+    ) -> int:
         is_self, queries = queries is None, queries or self
         columns, edges = self.space.tree.columns, queries.space.tree.edges
         met = min(len(self), 50 * 2 ** min(columns, 30))
         work = 5000 + met * (min(columns, 64) if self.frame else 4 * columns)
         sides = self.space, self.screen, queries.space, queries.screen
-        share_out(stage, partial(search_tree, *sides, is_self), tasks, edges, chosen, work)
+        return share_out(stage, partial(search_tree, *sides, is_self), tasks, edges, chosen, work)
 
     def cells(self, limit: float) -> np.ndarray:
-        if self.screen or self.space.is_void.size:
+        if self.screen or self.space.is_void.size or self.space.power:
             return super().cells(limit)
         return find_cells(self.space, limit)
 
     def label_ranges(self, labels: np.ndarray) -> np.ndarray:
         return label_ranges(self.space.tree.nodes, labels)
-
-
-@np.errstate(all="ignore")
-def _diameter(X: np.ndarray) -> float:
-    """An upper bound on Euclidean distances. Raises if they cannot be computed."""
-    low, high = column_ranges(X)
-    squared = float(np.square(high - low).sum())
-    require_computable(X, squared)
-    return math.sqrt(squared)
 
 
 def _stages(columns: int, first: int) -> np.ndarray:

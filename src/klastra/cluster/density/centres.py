@@ -32,7 +32,7 @@ def _members(labels: np.ndarray) -> Iterator[np.ndarray]:
 
 def _distance_sums(X: Rows, weights: np.ndarray, metric: Metric) -> np.ndarray:
     prepared, is_void = metric.prepare(X)
-    if metric.tile != EUCLIDEAN or is_void.size or not isinstance(prepared, np.ndarray):
+    if metric.tile != EUCLIDEAN or not isinstance(prepared, np.ndarray):
         chunks = distance_chunks(X, metric.name, metric.options)
         return np.concatenate([chunk @ weights for _, chunk in chunks])
     sums, step = np.zeros(len(weights)), max(CHUNK_VALUES // 8 // len(weights), 16)
@@ -41,5 +41,8 @@ def _distance_sums(X: Rows, weights: np.ndarray, metric: Metric) -> np.ndarray:
         is_rooted = metric.form == "squared"
         chunk = distance_matrix(prepared, points, not is_rooted, np.float64)
         chunk = chunk if is_rooted else metric.expand(chunk)
+        if is_void.size:
+            chunk[is_void] = chunk[:, is_void[start : start + step]] = 1
+            np.fill_diagonal(chunk[start:], 0)
         sums += np.einsum("ij,j->i", chunk, weights[start : start + step])
     return sums

@@ -10,7 +10,6 @@ Memory is linear for any `eps`. Time is about n log n in few columns, and n² at
 
 import numpy as np
 
-from klastra.cluster.density.borders import UNLABELLED, label_borders
 from klastra.cluster.density.core_sets import SPARSE, find_core_sets, weighing
 from klastra.cluster.density.sweep import suits_sweep, sweep
 from klastra.compute import simd
@@ -20,6 +19,7 @@ from klastra.compute.rows import Rows, entry, entry_range
 from klastra.neighbors.choice import index_for
 from klastra.neighbors.grid import GridIndex
 from klastra.neighbors.index import Index
+from klastra.neighbors.lowest import UNLABELLED, Labels, find_lowest_labels
 from klastra.neighbors.matrix_index import GivenIndex
 from klastra.neighbors.metric import Metric
 from klastra.neighbors.union_find import by_first_row, number_sets
@@ -55,7 +55,7 @@ def _search(
             return None
         labels = parents
         cores, others = _label_cores(index, labels)
-        label_borders(index, limit, cores, index.label_ranges(cores), labels, others)
+        find_lowest_labels(index, np.array([limit]), Labels.of(index, cores), labels, others)
     found = np.empty(len(index), np.intp), np.empty(len(index), bool)
     _put_in_order(split(len(index), 100), index.order, labels, cores, *found)
     return found

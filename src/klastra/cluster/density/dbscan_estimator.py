@@ -4,8 +4,8 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
-from klastra.cluster.density.borders import UNLABELLED, label_borders
 from klastra.cluster.density.dbscan import find_clusters
 from klastra.cluster.density.radius_choice import choose_eps
 from klastra.cluster.searching import KeptRows, SearchingClusterer, if_rows_are_known
@@ -13,9 +13,9 @@ from klastra.compute.inputs import check_rows, check_weights, require_integer, r
 from klastra.compute.pairs import require_finite_values
 from klastra.compute.rows import Rows, as_matrix
 from klastra.compute.threads import thread_limit
-from klastra.neighbors.choice import index_for
+from klastra.neighbors.choice import index_for, subset
+from klastra.neighbors.lowest import Labels, find_lowest_labels
 from klastra.neighbors.metric import Metric, choose_metric
-from klastra.neighbors.task import padded
 
 
 class DBSCAN(SearchingClusterer):
@@ -50,6 +50,7 @@ class DBSCAN(SearchingClusterer):
         The radius that was used.
     k_distances_ : ndarray of shape (n_samples,)
         With `eps="auto"` only: the least `eps` that makes each row core, in rising order.
+        Rows of weight 0 are left out.
     n_features_in_, feature_names_in_
     """
 
@@ -84,6 +85,8 @@ class DBSCAN(SearchingClusterer):
             matrix = as_matrix(rows)
             is_dense = isinstance(matrix, np.ndarray)
             self.components_ = matrix.compress(is_core, axis=0) if is_dense else matrix[is_core]
+            if sparse.isspmatrix(X):
+                self.components_ = sparse.csr_matrix(self.components_)
             self._cores = _CoreRows(self.components_, metric)
             self._cores.labels = self.labels_.astype(np.int32)[is_core]
         return self
@@ -108,12 +111,17 @@ class DBSCAN(SearchingClusterer):
 
     def _find_clusters(self, X: Rows, weights: np.ndarray) -> tuple[Metric, np.ndarray, np.ndarray]:
         """Apart from `fit`, so that the index is gone before the core rows are copied."""
-        options = {"p": self.p} if self.metric == "minkowski" else {}
+        options = {"p": self.p} if self.metric in ("minkowski", "wminkowski", "p") else {}
         metric, index = choose_metric(X, self.metric, options | (self.metric_params or {})), None
         self.__dict__.pop("k_distances_", None)
         if isinstance(self.eps, str):
-            index = index_for(X, metric)
-            self.eps_, self.k_distances_ = choose_eps(index, int(self.min_samples), weights)
+            present = np.flatnonzero(weights)
+            rows = X if weights.all() else subset(X, present, present, metric.name)
+            index = index_for(rows, metric)
+            self.eps_, self.k_distances_ = choose_eps(
+                index, int(self.min_samples), weights[present]
+            )
+            index = index if rows is X else None
         else:
             self.eps_ = float(self.eps)
         return metric, *find_clusters(X, metric, self.eps_, int(self.min_samples), weights, index)
@@ -127,14 +135,13 @@ class _CoreRows(KeptRows):
             require_finite_values(X, self.metric.name)
             return np.full(X.shape[0], -1, np.intp)
         queries, found = self.index.arrange(X), np.empty(X.shape[0], np.int32)
-        label_borders(self.index, self.index.limit(eps), *self._by_position, found, None, queries)
+        limits = np.array([self.index.limit(eps)])
+        find_lowest_labels(self.index, limits, self._by_position, found, None, queries)
         return queries.by_row(found, np.intp)
 
     @cached_property
-    def _by_position(self) -> tuple[np.ndarray, np.ndarray]:
-        labels = padded(len(self.labels), UNLABELLED)
-        labels[: len(self.labels)] = self.index.by_position(self.labels)
-        return labels, self.index.label_ranges(labels)
+    def _by_position(self) -> Labels:
+        return Labels.of(self.index, self.index.by_position(self.labels))
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"labels": self.labels}

@@ -12,10 +12,10 @@ import numpy as np
 
 from klastra.cluster.density.condensed import condense
 from klastra.cluster.density.extraction import Rule, choose_clusters, level_ratios, lowest_levels
-from klastra.compute.rows import Rows, SparseRows, take, take_block, values_of
-from klastra.neighbors.choice import build_index, made_undirected
+from klastra.compute.rows import Rows, SparseRows, values_of
+from klastra.neighbors.choice import build_index, made_undirected, subset
 from klastra.neighbors.metric import Metric, require_square
-from klastra.neighbors.nearest import nearest_rows
+from klastra.neighbors.nearest import nearest_row
 from klastra.neighbors.spanning import SpanningTree, find_spanning_tree
 from klastra.neighbors.union_find import by_first_row, components
 from klastra.neighbors.weights import summable
@@ -63,10 +63,7 @@ class Hierarchy(NamedTuple):
         weights = summable(weights[present] if weights.size else weights, min_samples)
         _require_enough(weights.sum() if weights.size else len(present), min_samples)
 
-        def subset(rows: np.ndarray) -> Rows:
-            return take_block(X, rows, present) if is_given else take(X, rows)
-
-        rows, options = X if is_present.all() else subset(present), options.copy()
+        rows, options = X if is_present.all() else subset(X, present, present, name), options.copy()
         missing_core = options.pop("max_distance", 0) or np.inf
         index = made_undirected(build_index(rows, name, options))
         weights = index.by_position(weights)
@@ -76,9 +73,11 @@ class Hierarchy(NamedTuple):
         positions, gaps = np.zeros(len(codes), np.int32), np.zeros(len(codes))
         positions[present.take(index.order)] = np.arange(len(index))
         if (weightless := np.flatnonzero((codes == 0) & ~is_present)).size:
-            distances, nearest = nearest_rows(index, 1, index.arrange(subset(weightless)))
-            positions[weightless] = positions[present[nearest[:, 0]]]
-            gaps[weightless] = distances[:, 0] / alpha
+            distances, nearest = nearest_row(
+                index, index.arrange(subset(X, weightless, present, name))
+            )
+            positions[weightless] = positions[present[nearest]]
+            gaps[weightless] = distances / alpha
         return cls(tree, weights, alpha, is_present, codes, positions, gaps), rows, index.metric
 
     def clusters(self, rule: Rule) -> Clusters:

@@ -147,6 +147,9 @@ class HDBSCAN(SearchingClusterer):
     def dbscan_clustering(self, cut_distance: float, min_cluster_size: int = 5) -> np.ndarray:
         """The clusters that hold together below `cut_distance`: DBSCAN's, without border rows."""
         self._require_fitted()
+        if cut_distance != np.inf:
+            require_number("cut_distance", cut_distance)
+        require_integer("min_cluster_size", min_cluster_size, 1)
         return self._hierarchy.cut(cut_distance, min_cluster_size)
 
     def __sklearn_tags__(self) -> Any:

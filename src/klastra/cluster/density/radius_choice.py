@@ -24,7 +24,7 @@ def choose_eps(index: Index, min_samples: int, weights: np.ndarray) -> tuple[flo
     """`eps`, and the k-distance curve."""
     weights = summable(index.by_position(weights), min_samples)
     tree = find_spanning_tree(made_undirected(index), min_samples, weights)
-    curve, shares = _distribution(tree.cores, weights)
+    curve, shares = _distribution(index.metric.radii(tree.reduced_cores), weights)
     apart = tree.weights[(tree.weights > 0) & (tree.weights < np.inf)]
     if not apart.size:  # Every radius gives the same clusters.
         return 1.0, curve

@@ -5,12 +5,23 @@ from typing import Any, Self
 import numpy as np
 
 from klastra.cluster.base import require_enough_rows
-from klastra.cluster.hierarchy.connectivity import connected_edges, edge_lengths
+from klastra.cluster.hierarchy.connectivity import connected_edges
 from klastra.cluster.hierarchy.dendrogram import Dendrogram
 from klastra.cluster.hierarchy.estimator_base import HierarchicalClusterer
-from klastra.cluster.hierarchy.single import single_linkage, single_linkage_along
+from klastra.cluster.hierarchy.linkages import (
+    LINKAGES,
+    build_dendrogram,
+    build_dendrogram_along,
+    require_euclidean,
+)
 from klastra.cluster.searching import KeptRows
-from klastra.compute.inputs import check_rows, require_choice, require_integer, require_number
+from klastra.compute.inputs import (
+    check_rows,
+    check_weights,
+    require_choice,
+    require_integer,
+    require_number,
+)
 from klastra.compute.rows import Rows, as_matrix
 from klastra.neighbors.metric import Metric, choose_metric
 from klastra.neighbors.symmetry import from_upper_triangle
@@ -30,9 +41,9 @@ class AgglomerativeClustering(HierarchicalClusterer):
         Accepted as in scikit-learn, and without effect: the whole tree is always built.
     connectivity : array, sparse matrix, or function of `X` that returns one, optional
         Which rows are neighbours. Only neighbouring clusters are merged.
-    linkage : {"single"}
-        The distance between two clusters: that of their nearest rows. It must be given, since
-        scikit-learn's default is "ward".
+    linkage : {"ward", "average", "complete", "single"}, default="ward"
+        How near two clusters are: by the rise in the sum of squares if they merged, or by the
+        mean, the greatest or the least distance between their rows.
     distance_threshold : float, optional
         Clusters at least this far apart are not merged.
     compute_distances : bool, default=False
@@ -74,25 +85,29 @@ class AgglomerativeClustering(HierarchicalClusterer):
         self.compute_distances = compute_distances
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Build the tree of merges for `X`, and cut it."""
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Build the tree of merges for `X`, and cut it. A row of weight 3 counts as three."""
         with self._fitting():
             rows = check_rows(X, self)
-            require_enough_rows(rows.shape[0], self.n_clusters or 1)
+            weights = check_weights(sample_weight, rows.shape[0])
+            require_enough_rows(
+                int(np.count_nonzero(weights)) or rows.shape[0], self.n_clusters or 1
+            )
             rows, metric = self._measure(rows)
-            dendrogram, self.n_connected_components_ = self._merge(rows, metric)
+            dendrogram, self.n_connected_components_ = self._merge(rows, metric, weights)
             self.__dict__.pop("distances_", None)
             if self.compute_distances or self.n_clusters is None:
                 self.distances_ = dendrogram.heights
             count = self.n_clusters or 1 + np.sum(self.distances_ >= self.distance_threshold)
-            self._keep(dendrogram, int(count), KeptRows.copy_of(rows, metric))
+            self._keep(dendrogram, int(count), KeptRows.copy_of(rows, metric, weights))
         return self
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
         require_integer("n_clusters", self.n_clusters, 1, (None,))
         require_number("distance_threshold", self.distance_threshold, alternative=None)
-        require_choice("linkage", self.linkage, ("single",))
+        require_choice("linkage", self.linkage, LINKAGES)
+        require_euclidean(self.linkage, self.metric)
         require_choice("compute_full_tree", self.compute_full_tree, ("auto", True, False))
         require_choice("compute_distances", self.compute_distances, (True, False))
         if (self.n_clusters is None) == (self.distance_threshold is None):
@@ -114,8 +129,8 @@ class AgglomerativeClustering(HierarchicalClusterer):
         metric = choose_metric(X, "precomputed", {})
         return from_upper_triangle(X), metric
 
-    def _merge(self, X: Rows, metric: Metric) -> tuple[Dendrogram, int]:
+    def _merge(self, X: Rows, metric: Metric, weights: np.ndarray) -> tuple[Dendrogram, int]:
         if (graph := self.connectivity) is None:
-            return single_linkage(X, metric), 1
+            return build_dendrogram(X, self.linkage, metric, weights), 1
         edges, count = connected_edges(X, graph(as_matrix(X)) if callable(graph) else graph, metric)
-        return single_linkage_along(edges, edge_lengths(X, edges, metric), X.shape[0]), count
+        return build_dendrogram_along(X, self.linkage, metric, weights, edges), count

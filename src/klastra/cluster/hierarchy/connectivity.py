@@ -9,8 +9,8 @@ from sklearn.metrics import pairwise_distances
 from sklearn.utils import check_array
 
 from klastra.compute.pairs import CHEBYSHEV, CHUNK_VALUES, MANHATTAN, require_finite_values
-from klastra.compute.rows import Rows, as_matrix, take, take_block, take_points
-from klastra.neighbors.choice import index_for
+from klastra.compute.rows import Rows, SparseRows, as_matrix, take_points
+from klastra.neighbors.choice import index_for, subset
 from klastra.neighbors.metric import Metric
 from klastra.neighbors.nearest import nearest_rows
 from klastra.neighbors.union_find import components
@@ -44,12 +44,10 @@ def connected_edges(X: Rows, connectivity: Any, metric: Metric) -> tuple[np.ndar
 def _bridges(X: Rows, labels: np.ndarray, component: int, metric: Metric) -> np.ndarray:
     """The shortest link from each earlier component to this one."""
     inside, earlier = np.flatnonzero(labels == component), np.flatnonzero(labels < component)
-    if metric.name == "precomputed":
-        own, asked = take_block(X, inside, inside), take_block(X, earlier, inside)
-    else:
-        own, asked = take(X, inside), take(X, earlier)
-    index = index_for(own, metric)
-    distances, nearest = nearest_rows(index, 1, index.arrange(asked))
+    index = index_for(subset(X, inside, inside, metric.name), metric)
+    distances, nearest = nearest_rows(
+        index, 1, index.arrange(subset(X, earlier, inside, metric.name))
+    )
     order = distances[:, 0].argsort(kind="stable")
     best = order[np.unique(labels[earlier[order]], return_index=True)[1]]
     return np.sort(np.column_stack([earlier[best], inside[nearest[best, 0]]]), axis=1)
@@ -58,7 +56,10 @@ def _bridges(X: Rows, labels: np.ndarray, component: int, metric: Metric) -> np.
 def edge_lengths(X: Rows, edges: np.ndarray, metric: Metric) -> np.ndarray:
     """The distance between the ends of each edge."""
     if metric.name == "precomputed":
-        return as_matrix(X)[edges[:, 0], edges[:, 1]].astype(np.float64)
+        lengths = as_matrix(X)[*edges.T].astype(np.float64)
+        if isinstance(X, SparseRows):
+            lengths[as_matrix(X._replace(data=np.ones(X.data.size)))[*edges.T] == 0] = np.inf
+        return lengths
     lengths = np.empty(len(edges))
     if metric.tile is None:
         matrix, order = as_matrix(X), edges[:, 0].argsort()

@@ -38,6 +38,14 @@ class Dendrogram(NamedTuple):
         _hand_down(self.children[: rows - count], labels)
         return labels[:rows].astype(np.intp)
 
+    def edges(self) -> np.ndarray:
+        """For each merge, a row from each side."""
+        rows = np.arange(2 * len(self.children) + 1)
+        rows[len(self.children) + 1 :] = self.children[:, 0]
+        while rows.max() > len(self.children):
+            rows = rows[rows]
+        return rows[self.children]
+
     def as_matrix(self) -> np.ndarray:
         return np.column_stack([np.sort(self.children, axis=1), self.heights, self.sizes])
 

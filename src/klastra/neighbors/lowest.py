@@ -1,4 +1,4 @@
-"""Rows beside core rows. Such a row belongs to the lowest-numbered cluster that reaches it."""
+"""The lowest label among the rows near each query. Nodes with no lower one are skipped."""
 
 from typing import Any, NamedTuple
 
@@ -6,27 +6,39 @@ import numpy as np
 
 from klastra.compute import simd
 from klastra.neighbors.index import Index
-from klastra.neighbors.task import SLOTS, bits_below
+from klastra.neighbors.task import SLOTS, bits_below, padded
 
 UNLABELLED = np.iinfo(np.int32).max
 
 
-def label_borders(
+class Labels(NamedTuple):
+    """By position, and padded; with their ranges by node."""
+
+    values: np.ndarray
+    ranges: np.ndarray
+
+    @classmethod
+    def of(cls, index: Index, values: np.ndarray) -> "Labels":
+        if len(values) == len(index):
+            values = np.concatenate([values, padded(0, UNLABELLED)], dtype=np.int32)
+        return cls(values, index.label_ranges(values))
+
+
+def find_lowest_labels(
     index: Index,
-    limit: float,
-    labels: np.ndarray,
-    ranges: np.ndarray,
+    limits: np.ndarray,
+    labels: Labels,
     found: np.ndarray,
     chosen: np.ndarray | None = None,
     queries: Any = None,
 ) -> None:
-    """Set `found[query]` to the lowest of the padded `labels` within the limit, or to -1."""
-    task = _LowestLabel(limit, labels, ranges, found, np.empty(0, np.int32))
-    index.search("border rows", task, chosen=chosen, queries=queries)
+    """Set `found[query]` to the lowest label within its limit, or -1. One limit may serve all."""
+    task = _LowestLabel(limits, *labels, found, np.empty(0, np.int32))
+    index.search("labels", task, chosen=chosen, queries=queries)
 
 
 class _LowestLabel(NamedTuple):
-    limit: float
+    limits: np.ndarray
     labels: np.ndarray
     ranges: np.ndarray
     found: np.ndarray
@@ -37,7 +49,7 @@ class _LowestLabel(NamedTuple):
 
     def begin(self, slot: int, query: int) -> float:
         simd.write(self.lowest, slot, UNLABELLED)
-        return self.limit
+        return simd.read(self.limits, min(query, self.limits.size - 1))
 
     def sift(self, nodes: np.ndarray, node: int, slots: int) -> int:
         label = simd.read(self.ranges, (node, 0))
@@ -49,7 +61,7 @@ class _LowestLabel(NamedTuple):
     def take(self, slot: int, query: int, position: int, distance: float) -> float:
         lowest = min(simd.read(self.lowest, slot), simd.read(self.labels, position))
         simd.write(self.lowest, slot, lowest)
-        return self.limit
+        return simd.read(self.limits, min(query, self.limits.size - 1))
 
     def end(self, slot: int, query: int) -> None:
         lowest = simd.read(self.lowest, slot)
