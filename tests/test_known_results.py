@@ -2,12 +2,21 @@
 
 import numpy as np
 import pytest
-import sklearn.cluster
 from sklearn.datasets import load_iris
 from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import scale
 
-from klastra import DBSCAN, KMeans, MiniBatchKMeans, datasets, elbow, metrics
+from klastra import (
+    DBSCAN,
+    AgglomerativeClustering,
+    Birch,
+    KMeans,
+    MiniBatchKMeans,
+    SpectralClustering,
+    datasets,
+    elbow,
+    metrics,
+)
 
 X1, X2 = datasets.long_groups()[0], datasets.three_blobs()[0]
 IRIS, SPECIES = scale(load_iris().data), load_iris().target
@@ -41,7 +50,7 @@ def four_scores(X, labels):
         ),
         (
             X1,
-            sklearn.cluster.SpectralClustering(2, gamma=10, random_state=0),
+            SpectralClustering(2, gamma=10, random_state=0),
             [499, 501],
             [0.42967355323274, 658.0643390191713, 0.9970552748687121, 0.02160167738969632],
         ),
@@ -53,7 +62,7 @@ def four_scores(X, labels):
         ),
         (
             X1,
-            sklearn.cluster.AgglomerativeClustering(2, linkage="average"),
+            AgglomerativeClustering(2, linkage="average"),
             [1, 999],
             [0.6133148100972226, 11.630956266086663, 0.2685887719621862, 0.19740748199064373],
         ),
@@ -81,7 +90,7 @@ def test_the_elbow_of_iris(seed):
 def test_three_blobs_are_three():
     three, four = (KMeans(k, n_init=10, random_state=0).fit_predict(X2) for k in (3, 4))
     for linkage in ("ward", "average"):
-        merged = sklearn.cluster.AgglomerativeClustering(3, linkage=linkage).fit_predict(X2)
+        merged = AgglomerativeClustering(3, linkage=linkage).fit_predict(X2)
         assert adjusted_rand_score(three, merged) > 0.99
     assert np.sign(np.subtract(four_scores(X2, three), four_scores(X2, four)))[:3].tolist() == [
         1,
@@ -90,11 +99,12 @@ def test_three_blobs_are_three():
     ]
 
 
-def test_mini_batches_find_the_partition_of_a_million_rows():
+def test_mini_batches_and_birch_find_the_partition_of_a_million_rows():
     X = datasets.million_blobs()[0]
     full = KMeans(3, n_init=3, random_state=0).fit(X)
     quick = MiniBatchKMeans(3, n_init=20, batch_size=100, random_state=0).fit(X)
     assert metrics.matched_accuracy(full.labels_, quick.labels_) > 0.999
+    assert metrics.matched_accuracy(full.labels_, Birch().fit_predict(X)) > 0.999
     assert metrics.match_clusters(full, quick).distances.max() < 0.15
 
 
@@ -104,6 +114,7 @@ def test_kmeans_cannot_find_the_rings_that_density_does():
     assert radii.mean(axis=1) == pytest.approx([2, 4, 6], abs=0.03)
     assert radii.std(axis=1) == pytest.approx([0.2] * 3, abs=0.02)
     assert adjusted_rand_score(truth, DBSCAN(0.5).fit_predict(X)) > 0.99
+    assert adjusted_rand_score(truth, SpectralClustering(3, gamma=10).fit_predict(X)) == 1
     assert adjusted_rand_score(truth, KMeans(3, random_state=0).fit_predict(X)) < 0.1
 
 

@@ -16,9 +16,11 @@ if TYPE_CHECKING:
     from klastra.cluster import DBSCAN as DBSCAN
     from klastra.cluster import HDBSCAN as HDBSCAN
     from klastra.cluster import AgglomerativeClustering as AgglomerativeClustering
+    from klastra.cluster import Birch as Birch
     from klastra.cluster import Genie as Genie
     from klastra.cluster import KMeans as KMeans
     from klastra.cluster import MiniBatchKMeans as MiniBatchKMeans
+    from klastra.cluster import SpectralClustering as SpectralClustering
     from klastra.cluster import kmeans_plusplus as kmeans_plusplus
     from klastra.cluster import linkage as linkage
     from klastra.selection import elbow as elbow
@@ -27,11 +29,13 @@ _HOMES = {
     "Analysis": "api",
     "analyze": "api",
     "AgglomerativeClustering": "cluster",
+    "Birch": "cluster",
     "DBSCAN": "cluster",
     "Genie": "cluster",
     "HDBSCAN": "cluster",
     "KMeans": "cluster",
     "MiniBatchKMeans": "cluster",
+    "SpectralClustering": "cluster",
     "kmeans_plusplus": "cluster",
     "linkage": "cluster",
     "elbow": "selection",

@@ -67,6 +67,9 @@ _LINKAGE = "AgglomerativeClustering"
 ALGORITHMS = {
     "kmeans": Algorithm("k-means", "KMeans", "elbow", adapt=_adapt_kmeans),
     "minibatch": Algorithm("mini-batch k-means", "MiniBatchKMeans", "elbow", adapt=_adapt_kmeans),
+    "ward": Algorithm("Ward linkage", _LINKAGE, "cuts", {"linkage": "ward"}),
+    "average": Algorithm("average linkage", _LINKAGE, "cuts", {"linkage": "average"}),
+    "complete": Algorithm("complete linkage", _LINKAGE, "cuts", {"linkage": "complete"}),
     "single": Algorithm("single linkage", _LINKAGE, "gap", {"linkage": "single"}, any_shape=True),
     "genie": Algorithm("Genie", "Genie", "gap", {"gini_threshold": 0.3}, any_shape=True),
     "dbscan": Algorithm("DBSCAN", "DBSCAN", "density", adapt=_adapt_dbscan, any_shape=True),

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from klastra.cluster.birch.estimator import Birch as Birch
     from klastra.cluster.density.dbscan_estimator import DBSCAN as DBSCAN
     from klastra.cluster.density.dbscan_estimator import dbscan as dbscan
     from klastra.cluster.density.hdbscan_estimator import HDBSCAN as HDBSCAN
@@ -15,17 +16,22 @@ if TYPE_CHECKING:
     from klastra.cluster.kmeans.estimator import KMeans as KMeans
     from klastra.cluster.kmeans.estimator import kmeans_plusplus as kmeans_plusplus
     from klastra.cluster.kmeans.minibatch_estimator import MiniBatchKMeans as MiniBatchKMeans
+    from klastra.cluster.spectral.estimator import SpectralClustering as SpectralClustering
+    from klastra.cluster.spectral.estimator import spectral_clustering as spectral_clustering
 
 _HOMES = {
     "AgglomerativeClustering": "hierarchy.agglomerative",
+    "Birch": "birch.estimator",
     "DBSCAN": "density.dbscan_estimator",
     "Genie": "hierarchy.genie",
     "HDBSCAN": "density.hdbscan_estimator",
     "KMeans": "kmeans.estimator",
     "MiniBatchKMeans": "kmeans.minibatch_estimator",
+    "SpectralClustering": "spectral.estimator",
     "dbscan": "density.dbscan_estimator",
     "kmeans_plusplus": "kmeans.estimator",
     "linkage": "hierarchy.linkages",
+    "spectral_clustering": "spectral.estimator",
 }
 
 __all__ = [*_HOMES]

@@ -233,3 +233,26 @@ def _fill_matrix(
                 line[point] = simd.read(chunk, (point, at))
     simd.release(panel)
     simd.release(chunk)
+
+
+def distance_lines(X: np.ndarray, exact: np.ndarray) -> np.ndarray:
+    """The (points, rows) matrix of squared distances, for a few points."""
+    lines = np.empty((len(exact), len(X)))
+    _fill_lines(X, points_at(X, exact), lines)
+    return lines
+
+
+@kernel
+def _fill_lines(X: np.ndarray, points: Points, lines: np.ndarray) -> None:
+    panel = simd.heap_array(X.shape[1], LANES_64, lines)
+    chunk = simd.heap_array(len(lines) + TILE_POINTS, CHUNK, lines)
+    offsets = simd.stack_array(CHUNK, np.uint32)
+    for first in range(0, len(X), CHUNK):
+        count = min(CHUNK, len(X) - first)
+        count_up(offsets, count)
+        fill_distances(X, first, offsets, count, points, panel, chunk)
+        for point in range(len(lines)):
+            for at in range(count):
+                simd.write(lines, (point, first + at), simd.read(chunk, (point, at)))
+    simd.release(panel)
+    simd.release(chunk)

@@ -21,12 +21,13 @@ _HIGH, _LOW, _FACTOR = range(3)
 
 def room(points: int, columns: int) -> tuple[np.ndarray, np.ndarray]:
     table = np.zeros((-(-points // STRIP), columns, STRIP))
-    return table, np.zeros((3, len(table) * STRIP))
+    norms = np.zeros((3, len(table) * STRIP))
+    norms[_FACTOR] = 1
+    return table, norms
 
 
-def read_out(table: np.ndarray, norms: np.ndarray, points: int) -> np.ndarray:
-    lanes = table.transpose(0, 2, 1).reshape(-1, table.shape[1])
-    return np.multiply(lanes[:points], norms[_FACTOR, :points, None], order="C")
+def read_points(table: np.ndarray, norms: np.ndarray, points: np.ndarray) -> np.ndarray:
+    return table[points // STRIP, :, points % STRIP] * norms[_FACTOR, points, None]
 
 
 @helper
@@ -36,13 +37,23 @@ def fill(points: np.ndarray, table: np.ndarray, norms: np.ndarray) -> None:
         for column in range(table.shape[1]):
             for lane in range(min(STRIP, len(points) - first)):
                 table[strip, column, lane] = simd.read(points, (first + lane, column))
-        high = low = simd.splat(0.0, STRIP)
-        for column in range(table.shape[1]):
-            values = simd.load(table, (strip, column, 0), STRIP)
-            high, low = _add_exactly(high, low, values * values)
-        simd.store(norms, (_HIGH, first), high)
-        simd.store(norms, (_LOW, first), low)
         simd.store(norms, (_FACTOR, first), simd.splat(1.0, STRIP))
+        settle(table, norms, strip)
+
+
+@helper
+def settle(table: np.ndarray, norms: np.ndarray, strip: int) -> None:
+    """Put a strip's factors into its lanes, and measure their lengths."""
+    first = strip * STRIP
+    factors = simd.load(norms, (_FACTOR, first), STRIP)
+    high = low = simd.splat(0.0, STRIP)
+    for column in range(table.shape[1]):
+        values = simd.load(table, (strip, column, 0), STRIP) * factors
+        simd.store(table, (strip, column, 0), values)
+        high, low = _add_exactly(high, low, values * values)
+    simd.store(norms, (_HIGH, first), high)
+    simd.store(norms, (_LOW, first), low)
+    simd.store(norms, (_FACTOR, first), simd.splat(1.0, STRIP))
 
 
 @helper

@@ -112,9 +112,14 @@ def reduce_threads(
 @contextmanager
 def single_blas_thread() -> Iterator[None]:
     """Keep NumPy's linear algebra from rounding by the number of its threads."""
-    # The limit holds for the whole process, so two callers must not undo each other's.
-    with _pool().blas_lock, _libraries().limit(limits=1, user_api="blas"):
+    pool = _pool()
+    with pool.blas_lock:  # The limit is the whole process's, so the last to leave lifts the first.
+        pool.blas_limits.append(_libraries().limit(limits=1, user_api="blas"))
+    try:
         yield
+    finally:
+        with pool.blas_lock:
+            pool.blas_limits.pop().restore_original_limits()
 
 
 def _unless_failed(failures: list[BaseException], task: Task) -> Task:
@@ -134,6 +139,7 @@ class _Pool:
         self._jobs: SimpleQueue[tuple[Callable[[], None], threading.Lock]] = SimpleQueue()
         self._size = 0
         self.blas_lock = threading.Lock()
+        self.blas_limits: list[Any] = []
 
     def enlist(self, work: Callable[[], None], helpers: int) -> list[threading.Lock]:
         """Offer `work` to some helpers. Each holds its lock while it is at work."""

@@ -146,7 +146,11 @@ class Descent:
 
     def centres(self) -> np.ndarray:
         exact, _, table, norms, *_ = self.points
-        return strips.read_out(table, norms, len(exact)) if self.is_sparse else exact.copy()
+        return (
+            strips.read_points(table, norms, np.arange(len(exact)))
+            if self.is_sparse
+            else exact.copy()
+        )
 
     def window(self, batches: Data) -> Window:
         points = self.points if self.is_sparse else self.points.copy()

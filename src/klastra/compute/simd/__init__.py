@@ -1,6 +1,6 @@
 """Explicit SIMD for compiled code.
 
-A vector is an immutable run of lanes of one number type. `+ - * & | < !=` work lane by lane, and
+A vector is an immutable run of lanes of one number type. `+ - * & | << < !=` work lane by lane, and
 a scalar operand is cast to the lane type and repeated. A vector is as many registers wide as the
 distance tile wants (`VECTOR_BYTES`); LLVM splits it up for the processor.
 
@@ -13,6 +13,7 @@ from klastra.compute.simd.arithmetic import (
     convert,
     count_bits,
     lane_count,
+    lane_minimum,
     lane_sum,
     mask_bits,
     maximum,
@@ -50,6 +51,7 @@ __all__ = [
     "heap_array",
     "increment",
     "lane_count",
+    "lane_minimum",
     "lane_sum",
     "load",
     "load_columns",

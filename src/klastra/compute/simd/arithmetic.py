@@ -68,6 +68,7 @@ for _operators, _method in [
     ((operator.mul, operator.imul), "fmul"),
     ((operator.and_, operator.iand), "and_"),
     ((operator.or_, operator.ior), "or_"),
+    ((operator.lshift,), "shl"),
 ]:
     for _operator in _operators:
         _lanewise(getattr(ir.IRBuilder, _method), _operator)
@@ -144,18 +145,25 @@ def count_bits(typing: Any, bits: Any) -> Any:
     return bits(bits), lambda context, builder, signature, values: builder.ctpop(values[0])
 
 
-@intrinsic
-def lane_sum(typing: Any, vector: Any) -> Any:
-    """The sum of the lanes, added pairwise."""
+def _across_lanes(combine: Callable[..., Any]) -> Any:
+    """An operation that folds a vector's halves together until one lane is left."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        total = values[0]
-        while (half := total.type.count // 2) > 0:
-            low = shuffle(builder, total, total, range(half))
-            total = builder.fadd(low, shuffle(builder, total, total, range(half, 2 * half)))
-        return builder.extract_element(total, INT32(0))
+    @intrinsic
+    def fold(typing: Any, vector: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            total = values[0]
+            while (half := total.type.count // 2) > 0:
+                low = shuffle(builder, total, total, range(half))
+                total = combine(builder, low, shuffle(builder, total, total, range(half, 2 * half)))
+            return builder.extract_element(total, INT32(0))
 
-    return vector.dtype(vector), emit
+        return vector.dtype(vector), emit
+
+    return fold
+
+
+lane_sum = _across_lanes(ir.IRBuilder.fadd)
+lane_minimum = _across_lanes(lambda b, low, high: b.select(_compare(b, "<", low, high), low, high))
 
 
 @intrinsic

@@ -1,0 +1,1 @@
+"""BIRCH: rows summarised in one pass, and the summaries clustered."""

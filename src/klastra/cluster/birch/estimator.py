@@ -1,0 +1,190 @@
+"""BIRCH under scikit-learn's contract."""
+
+import warnings
+from copy import copy
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
+from sklearn.exceptions import ConvergenceWarning
+
+from klastra.cluster.base import Clusterer
+from klastra.cluster.birch.tree import FeatureTree
+from klastra.cluster.hierarchy.linkages import build_dendrogram
+from klastra.cluster.kmeans.data import Data
+from klastra.cluster.kmeans.nearest import nearest_centres
+from klastra.cluster.searching import KeptRows
+from klastra.compute.inputs import (
+    check_rows,
+    require,
+    require_choice,
+    require_finite,
+    require_integer,
+    require_number,
+)
+from klastra.compute.points import distance_matrix, middle_of
+from klastra.compute.rows import UNWEIGHTED, Rows, read_only, values_of
+from klastra.compute.threads import thread_limit
+from klastra.neighbors.metric import choose_metric
+
+_FEW_SUBCLUSTERS = 1000  # Up to here, measuring them all is quicker than searching a tree.
+
+
+class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
+    """Rows gathered into small subclusters in one pass, and those clustered.
+
+    Parameters
+    ----------
+    threshold : float, default=0.5
+        The most that a subcluster's radius may be: its rows' root mean square distance from it.
+    branching_factor : int, default=50
+        The most entries that a node of the tree may have.
+    n_clusters : int, estimator or None, default=3
+        How the subclusters are clustered: by Ward's linkage into this many, by a copy of this
+        estimator, or not at all.
+    compute_labels : bool, default=True
+    n_jobs : int, optional
+        The number of threads for the steps after the pass. By default every core.
+
+    Attributes
+    ----------
+    labels_ : ndarray of shape (n_samples,)
+        The cluster of each row's nearest subcluster, for the latest rows.
+    subcluster_centers_ : ndarray of shape (n_subclusters, n_features)
+    subcluster_labels_, subcluster_counts_, subcluster_radii_ : ndarray of shape (n_subclusters,)
+    subcluster_linear_sums_ : ndarray of shape (n_subclusters, n_features)
+    subcluster_squared_sums_ : ndarray of shape (n_subclusters,)
+    n_features_in_, feature_names_in_
+    """
+
+    def __init__(
+        self,
+        *,
+        threshold: float = 0.5,
+        branching_factor: int = 50,
+        n_clusters: Any = 3,
+        compute_labels: bool = True,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.threshold = threshold
+        self.branching_factor = branching_factor
+        self.n_clusters = n_clusters
+        self.compute_labels = compute_labels
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Build a new tree from `X`, and cluster its subclusters."""
+        return self._learn(X, is_first=True)
+
+    def partial_fit(self, X: Any = None, y: Any = None) -> Self:
+        """Add `X` to the tree, and cluster the subclusters anew. Without `X`, only the latter."""
+        if X is not None:
+            return self._learn(X, is_first=not self.__sklearn_is_fitted__())
+        self._require_fitted()
+        with self._fitting():
+            self.subcluster_labels_ = self._cluster_subclusters()
+        return self
+
+    def fit_predict(self, X: Any, y: Any = None) -> np.ndarray:
+        """Fit, and return the rows' labels."""
+        return self.fit(X).labels_ if self.compute_labels else self.fit(X).predict(X)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The cluster of each row's nearest subcluster."""
+        self._require_fitted()
+        with thread_limit(self.n_jobs):
+            return self._label(check_rows(X, self, reset=False))
+
+    def transform(self, X: Any) -> np.ndarray:
+        """The distances from the rows to the subclusters, of shape (n_samples, n_subclusters)."""
+        self._require_fitted()
+        with thread_limit(self.n_jobs):
+            rows = check_rows(X, self, reset=False)
+            dtype = np.result_type(values_of(rows).dtype, self.subcluster_centers_.dtype)
+            distances = distance_matrix(rows, self._centres(), False, dtype)
+        require_finite(rows, float(distances[:, 0].max()))
+        return distances
+
+    @property
+    def subcluster_linear_sums_(self) -> np.ndarray:
+        """The sum of each subcluster's rows."""
+        self._require_fitted()
+        means, counts, _ = self._tree.leaf_entries()
+        return means * counts[:, None]
+
+    @property
+    def subcluster_squared_sums_(self) -> np.ndarray:
+        """The sum of the squared lengths of each subcluster's rows."""
+        self._require_fitted()
+        means, counts, deviations = self._tree.leaf_entries()
+        return deviations + counts * np.square(means).sum(axis=1)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "subcluster_centers_")
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.subcluster_centers_)
+
+    def _check_parameters(self) -> None:
+        require_number("threshold", self.threshold, above=True)
+        require_integer("branching_factor", self.branching_factor, 2)
+        require_choice("compute_labels", self.compute_labels, (True, False))
+        count = self.n_clusters
+        is_valid = (
+            count >= 1
+            if isinstance(count, int | np.integer)
+            else count is None or hasattr(count, "fit_predict")
+        )
+        require(is_valid, "n_clusters", count, "an integer of at least 1, a clusterer or None")
+
+    def _learn(self, X: Any, is_first: bool) -> Self:
+        with self._fitting():
+            rows = check_rows(X, self, reset=is_first)
+            Data(rows).check()
+            if is_first:
+                origin = middle_of(rows).astype(np.float64)
+                self._tree = FeatureTree(rows, origin, int(self.branching_factor))
+                self._dtype = values_of(rows).dtype
+            self._tree = copy(self._tree)
+            self._tree.insert(rows, min(float(self.threshold), 1e150))
+            means, counts, deviations = self._tree.leaf_entries()
+            self.subcluster_centers_ = means.astype(self._dtype, copy=False)
+            self.subcluster_counts_ = counts.astype(np.int64)
+            self.subcluster_radii_ = np.sqrt(deviations / counts)
+            self.subcluster_labels_ = self._cluster_subclusters()
+            self._kept = KeptRows(self.subcluster_centers_, choose_metric(rows, "euclidean", {}))
+            self.__dict__.pop("labels_", None)
+            if self.compute_labels:
+                self.labels_ = self._label(rows)
+        return self
+
+    def _centres(self) -> np.ndarray:
+        return np.require(self.subcluster_centers_, np.float64, ["C", "W"])
+
+    def _cluster_subclusters(self) -> np.ndarray:
+        centres, count = read_only(self._centres()), self.n_clusters
+        if hasattr(count, "fit_predict"):
+            return clone(count, safe=False).fit_predict(self.subcluster_centers_)
+        if count is not None and count <= len(centres):
+            metric = choose_metric(centres, "euclidean", {})
+            return build_dendrogram(centres, "ward", metric, UNWEIGHTED).cut(int(count))
+        if count is not None:
+            message = (
+                f"Number of subclusters found ({len(centres)}) by BIRCH is less than ({count}). "
+                "Decrease the threshold."
+            )
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        return np.arange(len(centres))
+
+    def _label(self, X: Rows) -> np.ndarray:
+        if isinstance(X, np.ndarray) and len(self.subcluster_centers_) > _FEW_SUBCLUSTERS:
+            return self.subcluster_labels_.take(self._kept.nearest(X)[1])
+        bounds = nearest_centres(X, self._centres(), Data(X).frame)[0]
+        return self.subcluster_labels_.take(bounds.labels)

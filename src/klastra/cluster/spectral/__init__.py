@@ -1,0 +1,1 @@
+"""Clusters from the leading eigenvectors of a graph of affinities."""
