@@ -31,6 +31,16 @@ def uniform(rows, columns, dtype=np.float64):
     return np.random.default_rng(0).random((rows, columns), dtype=dtype)
 
 
+def normal(rows, columns):
+    return np.random.default_rng(0).standard_normal((rows, columns))
+
+
+def categories(rows):
+    """Three categorical columns, one-hot: 24 distinct rows."""
+    random = np.random.default_rng(0)
+    return np.hstack([np.eye(count)[random.integers(count, size=rows)] for count in (2, 3, 4)])
+
+
 def ratings(rows, columns):
     """Answers from 1 to 5: many duplicates and exact ties."""
     return np.random.default_rng(0).integers(1, 6, (rows, columns)).astype(np.float64)

@@ -1,6 +1,7 @@
 """All workloads, by name."""
 
+import graph_workloads
 import kmeans_workloads
 import search_workloads
 
-WORKLOADS = kmeans_workloads.WORKLOADS | search_workloads.WORKLOADS
+WORKLOADS = kmeans_workloads.WORKLOADS | search_workloads.WORKLOADS | graph_workloads.WORKLOADS

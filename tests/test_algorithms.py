@@ -270,3 +270,26 @@ def test_kmeans_loads_no_other_algorithm():
     assert "klastra.cluster.kmeans" in result.stdout
     for package in ("cluster.density", "cluster.hierarchy", "neighbors"):
         assert f"klastra.{package}" not in result.stdout
+
+
+def test_spectral_clustering_counts_the_rings_by_their_eigenvalues():
+    X, truth = datasets.rings()
+    analysis = klastra.analyze(X, algorithm="spectral")
+    assert analysis.summary.chosen_by == "gap"
+    assert metrics.adjusted_rand_score(truth, analysis.labels) == 1
+
+
+@pytest.mark.parametrize("algorithm", ["ward", "average", "complete", "birch"])
+def test_linkages_and_birch_give_scikit_learns_clusters_of_the_scaled_rows(algorithm):
+    X = datasets.long_groups()[0]
+    expected = cluster.AgglomerativeClustering(4, linkage=algorithm)
+    expected = cluster.Birch(n_clusters=4) if algorithm == "birch" else expected
+    labels = klastra.analyze(X, algorithm=algorithm, k=4).labels
+    assert (
+        metrics.adjusted_rand_score(expected.fit_predict((X - X.mean(0)) / X.std(0)), labels) == 1
+    )
+
+
+def test_birch_names_the_threshold_when_it_has_too_few_subclusters():
+    with pytest.raises(ValueError, match="threshold below 9"):
+        klastra.analyze(datasets.rings()[0], algorithm="birch", parameters={"threshold": 9})

@@ -144,13 +144,13 @@ AFTER_WARMUP = """
 import numpy as np
 from scipy import sparse
 from klastra import KMeans, MiniBatchKMeans, analyze, metrics
-from klastra import DBSCAN, HDBSCAN, AgglomerativeClustering, Genie
+from klastra import DBSCAN, HDBSCAN, AgglomerativeClustering, Birch, Genie, SpectralClustering
 from klastra.cli import app
 from klastra.compute.kernel_cache import KernelCache
 
 app(["warmup"], standalone_mode=False)
 # A kernel that warmup did not run is looked up, whether or not an earlier process cached it.
-KernelCache.load_overload = lambda cache, types, _: print("missed", cache._py_func.__name__, types)
+KernelCache.load_overload = lambda cache, types, _: print("missed", cache._py_func.__name__, types[-1])
 rng = np.random.default_rng(1)
 shapes = [(40, 2), (60_000, 8), (9_000, 100), (530_000, 2)]
 inputs = [rng.normal(size=shape) * 0.8 ** np.arange(shape[1]) for shape in shapes]
@@ -169,6 +169,8 @@ for X in (rows[:2500].astype(dtype) for rows in inputs for dtype in (np.float64,
         single = AgglomerativeClustering(linkage="single")
         for model in (DBSCAN(), DBSCAN("auto"), HDBSCAN(40), Genie(), single):
             model.set_params(metric=metric).fit(X).predict(X[:9].astype(np.float64))
+    for model in (AgglomerativeClustering(), Birch(), SpectralClustering(gamma="auto")):
+        model.fit(X).predict(X[:9])
 """
 
 

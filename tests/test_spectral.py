@@ -153,7 +153,7 @@ def test_landmarks_find_the_rings(parameters):
 
 
 def test_what_cannot_be_done_is_refused():
-    with pytest.raises(ValueError, match="never negative"):
+    with pytest.raises(ValueError, match="no negatives"):
         SpectralClustering(2, affinity="additive_chi2").fit(abs(FAR))
     with pytest.raises(ValueError, match="fewer than n_neighbors=10"):
         SpectralClustering(2, affinity="nearest_neighbors").fit(FAR[:9])

@@ -6,12 +6,13 @@ from numbers import Integral
 from typing import Any, Literal
 
 Parameters = Mapping[str, Any]
-Search = Literal["elbow", "gap", "cuts", "refits", "density"]
+Search = Literal["elbow", "gap", "cuts", "refits", "spectrum", "regroups", "density"]
 """How the number of clusters is found.
 
 elbow: from k-means' curve. gap: at the widest gap of one tree, or else as for cuts. cuts: the best
 silhouette among the cuts of one tree. refits: the best silhouette among one fit for each number.
-density: the estimator finds it.
+spectrum: at the widest gap of the eigenvalues, or else as for refits. regroups: the best silhouette
+among the groupings of one set of subclusters. density: the estimator finds it.
 """
 
 _DIFFERENCE_METRICS = (
@@ -56,6 +57,10 @@ def _adapt_dbscan(rows: int, settings: Parameters) -> Parameters:
     return {"eps": "auto", "min_samples": min(max(rows // 300, 5), 30) if is_chosen else 5}
 
 
+def _adapt_spectral(rows: int, settings: Parameters) -> Parameters:
+    return {"gamma": "auto"} if settings.get("affinity", "rbf") == "rbf" else {}
+
+
 def _adapt_hdbscan(rows: int, settings: Parameters) -> Parameters:
     size = settings.get("min_cluster_size")
     size = int(size) if isinstance(size, Integral) else max(rows // 50, 5)
@@ -72,6 +77,14 @@ ALGORITHMS = {
     "complete": Algorithm("complete linkage", _LINKAGE, "cuts", {"linkage": "complete"}),
     "single": Algorithm("single linkage", _LINKAGE, "gap", {"linkage": "single"}, any_shape=True),
     "genie": Algorithm("Genie", "Genie", "gap", {"gini_threshold": 0.3}, any_shape=True),
+    "spectral": Algorithm(
+        "spectral clustering",
+        "SpectralClustering",
+        "spectrum",
+        adapt=_adapt_spectral,
+        any_shape=True,
+    ),
+    "birch": Algorithm("BIRCH", "Birch", "regroups"),
     "dbscan": Algorithm("DBSCAN", "DBSCAN", "density", adapt=_adapt_dbscan, any_shape=True),
     "hdbscan": Algorithm("HDBSCAN", "HDBSCAN", "density", adapt=_adapt_hdbscan, any_shape=True),
 }

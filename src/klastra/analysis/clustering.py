@@ -1,5 +1,6 @@
 """Label every row by the method asked for, choosing the number of clusters where that is open."""
 
+import warnings
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -17,8 +18,8 @@ from klastra.analysis.candidates import (
     search_sample,
 )
 from klastra.analysis.elbow_search import cluster_at_elbow
-from klastra.analysis.gaps import widest_gap
-from klastra.analysis.method import Method
+from klastra.analysis.gaps import widest_eigengap, widest_gap
+from klastra.analysis.method import Fit, Method
 from klastra.metrics import wcss
 from klastra.metrics.partition import NOISE
 
@@ -30,7 +31,9 @@ def find_clusters(matrix: np.ndarray, method: Method) -> Clustering:
         found = _fit_once(matrix, method, "density" if search == "density" else "threshold")
     elif search == "elbow":
         found = cluster_at_elbow(matrix, method, method.counts)
-    elif search == "refits":
+    elif search == "regroups":
+        found = _regroup(matrix, method, _possible(matrix, method.counts))
+    elif search in ("refits", "spectrum"):
         found = _fit_each_count(matrix, method, _possible(matrix, method.counts))
     else:
         found = _cut_one_tree(matrix, method, _possible(matrix, method.counts))
@@ -52,11 +55,39 @@ def _fit_once(matrix: np.ndarray, method: Method, rule: Choice) -> Clustering:
 def _fit_each_count(matrix: np.ndarray, method: Method, counts: range) -> Clustering:
     @cache  # not of the models, which can be as large as the square of the table
     def fit(count: int) -> tuple[np.ndarray, dict[str, Any]]:
-        model, parameters = method.fit(matrix, count)
+        model, parameters = _fit_quietly(matrix, method, count)
         return model.labels_, parameters
 
-    decision = _compare(matrix, method, counts, lambda count: fit(count)[0], gap=None)
+    gap = None
+    if method.algorithm.search == "spectrum" and len(counts) > 1 and counts[-1] < len(matrix):
+        gap = widest_eigengap(
+            _fit_quietly(matrix, method, counts[-1] + 1).model.eigenvalues_, counts
+        )
+    decision = _compare(matrix, method, counts, lambda count: fit(count)[0], gap)
     return Clustering(*fit(decision.k), decision)
+
+
+def _fit_quietly(matrix: np.ndarray, method: Method, count: int) -> Fit:
+    with warnings.catch_warnings():  # Any table with groups has more than the lowest counts tried.
+        warnings.filterwarnings("ignore", "Graph is not fully connected")
+        return method.fit(matrix, count)
+
+
+def _regroup(matrix: np.ndarray, method: Method, counts: range) -> Clustering:
+    model, parameters = method.fit(matrix)
+    subclusters, found = model.labels_, len(model.subcluster_centers_)
+    if found < counts[0]:
+        raise ValueError(
+            f"cannot make {counts[0]} clusters of BIRCH's {found} subclusters: "
+            f"--set a threshold below {model.threshold}"
+        )
+
+    def label(count: int) -> np.ndarray:
+        return model.set_params(n_clusters=count).partial_fit().subcluster_labels_[subclusters]
+
+    possible = range(counts.start, min(counts.stop, found + 1), counts.step)
+    decision = _compare(matrix, method, possible, label, None)
+    return Clustering(label(decision.k), parameters | {"n_clusters": decision.k}, decision)
 
 
 def _cut_one_tree(matrix: np.ndarray, method: Method, counts: range) -> Clustering:

@@ -1,8 +1,8 @@
-"""The number of clusters at which a spanning tree has its widest gap, whatever their shape.
+"""The number of clusters at which a tree or a spectrum has a gap, whatever their shape.
 
-Going down from the root, each split cuts one edge. Edges between groups cross empty space, and are
-longer than any that a further split must cut inside a group. Splits that only shed a few outliers
-cut long edges too, and are passed over.
+Going down a spanning tree, each split cuts one edge. Edges between groups cross empty space, and
+are longer than any that a further split must cut inside a group. Splits that only shed a few
+outliers cut long edges too, and are passed over.
 """
 
 from typing import Any
@@ -12,6 +12,7 @@ import numpy as np
 _SIZEABLE = 0.01  # of the rows
 _SPLITS_AFTER = 3
 _WIDE = 1.4  # One normal or uniform cloud, in two columns or more, stays below.
+_WIDE_SPECTRUM = 5  # One long, thin cloud has a leap of 4.
 
 
 def widest_gap(hierarchy: Any, allowed: range) -> int | None:
@@ -23,6 +24,15 @@ def widest_gap(hierarchy: Any, allowed: range) -> int | None:
         if count in allowed
     }
     wide = [count for count in ratios if ratios[count] >= _WIDE]
+    return max(wide, key=ratios.__getitem__, default=None)
+
+
+def widest_eigengap(values: np.ndarray, allowed: range) -> int | None:
+    """The count after which a graph's rising eigenvalues leap most, if any stands out."""
+    # Below this floor a cut is as good as free, and one free cut is no better than another.
+    values = np.maximum(values, values[-1] / 1000 + 1e-12)
+    ratios = {count: values[count] / values[count - 1] for count in allowed if count > 1}
+    wide = [count for count in ratios if ratios[count] >= _WIDE_SPECTRUM]
     return max(wide, key=ratios.__getitem__, default=None)
 
 

@@ -19,6 +19,7 @@ _RESERVED = {
     "random_state": "give the seed with --seed",
     "linkage": "choose the linkage with --algorithm",
     "connectivity": "a table holds no graph of neighbours; use the estimator from Python",
+    "n_components": "there is one eigenvector for each cluster",
     "compute_labels": "every row is labelled",
 }
 

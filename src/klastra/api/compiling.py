@@ -30,7 +30,7 @@ def warmup() -> None:
         step()
 
 
-def _steps() -> Iterator[Callable[[], None]]:
+def _steps() -> Iterator[Callable[[], object]]:
     noise = np.random.default_rng(0).normal(size=(_SEVERAL_BLOCKS, _COLUMNS))
     # Only rows whose variance lies along a few axes are sketched.
     sketched = noise * 0.5 ** np.arange(_COLUMNS)
@@ -46,7 +46,10 @@ def _steps() -> Iterator[Callable[[], None]]:
         yield partial(_draw_unrounded_starts, X.astype(np.float32))
 
 
-def _search_steps(noise: np.ndarray, scattered: Matrix) -> Iterator[Callable[[], None]]:
+def _search_steps(noise: np.ndarray, scattered: Matrix) -> Iterator[Callable[[], object]]:
+    # Only groups that lie apart make a spanning tree search beyond the lists of neighbours.
+    apart = 30 * np.eye(3, _COLUMNS, dtype=noise.dtype)[np.arange(len(noise)) % 3]
+    noise, scattered = noise + apart, scattered + sparse.csr_matrix(apart)
     few = noise[:_ONE_BLOCK]
     given = cdist(few, few).astype(noise.dtype)
     for X, metric in [
@@ -59,6 +62,12 @@ def _search_steps(noise: np.ndarray, scattered: Matrix) -> Iterator[Callable[[],
         (sparse.csr_matrix(given), "precomputed"),
     ]:
         yield partial(_run_searches, X, metric)
+        yield partial(_run_linkages, X, metric)
+    for X in (noise[:_SCREENED, :2], noise[:_SCREENED], scattered[:_ONE_BLOCK]):
+        yield partial(_run_spectral_and_birch, X)
+    yield partial(_run_spectral_and_birch, sparse.hstack([scattered[:_SCREENED]] * 2, "csr"))
+    for X in (noise[:, :2], noise[:, :16] * 0.5 ** np.arange(16)):  # enough rows to merge in rounds
+        yield partial(klastra.linkage, X, "ward")
 
 
 def _run_searches(X: Matrix, metric: str) -> None:
@@ -75,6 +84,23 @@ def _run_searches(X: Matrix, metric: str) -> None:
         if metric != "precomputed":
             model.predict(X)
     klastra.HDBSCAN(metric=metric).fit(X, sample_weight=weights.cumsum() - 1).dbscan_clustering(1)
+
+
+def _run_linkages(X: Matrix, metric: str) -> None:
+    if metric != "precomputed" or isinstance(X, np.ndarray):
+        for graph in (None, sparse.eye(X.shape[0], k=1)):
+            klastra.AgglomerativeClustering(
+                linkage="average", metric=metric, connectivity=graph
+            ).fit(X)
+
+
+def _run_spectral_and_birch(X: Matrix) -> None:
+    for model in (
+        klastra.Birch(threshold=0.1),
+        klastra.SpectralClustering(2, gamma="auto"),
+        klastra.SpectralClustering(2, affinity="nearest_neighbors", n_landmarks=_ONE_BLOCK),
+    ):
+        model.fit(X).predict(X)
 
 
 def _run_estimators(X: Matrix) -> None:

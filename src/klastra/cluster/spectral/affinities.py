@@ -36,14 +36,14 @@ _SAMPLE = 2000
 
 
 def choose_gamma(X: Rows) -> float:
-    """The affinity falls to 1/e at the typical distance within which 1% of the rows lie."""
+    """The affinity is 1/e at half the distance within which nine rows in ten find 1% of all."""
     drawn = np.random.default_rng(0).choice(X.shape[0], min(X.shape[0], _SAMPLE), replace=False)
     index = build_index(take(X, drawn), "euclidean", {})
     count = min(max(len(drawn) // 100, 7), len(drawn) // 2 + 1)
     while True:  # Equal rows say nothing of the scale.
         squares = find_cores(index, count, np.empty(0))
-        if (typical := np.median(squares)) or count == len(drawn):
-            return float(1 / typical) if typical else 1.0
+        if (typical := np.quantile(squares, 0.9)) or count == len(drawn):
+            return float(4 / typical) if typical else 1.0
         count = min(2 * count, len(drawn))
 
 

@@ -35,7 +35,7 @@ def embed(graph: Graph, count: int, tolerance: float, X: Rows | None) -> Embeddi
     is_alone = sizes[components] == 1
     if not (np.isfinite(graph.degrees).all() and (graph.degrees[~is_alone] > 0).all()):
         raise ValueError(
-            "A row's affinities must have a finite sum above 0. Use a kernel that is never negative."
+            "A row's affinities must have a finite sum above 0. Use a kernel with no negatives."
         )
     masses = np.where(is_alone, 1.0, graph.degrees)
     is_left_out = is_alone & (np.count_nonzero(~is_alone) >= max(count, graph.size / 2))

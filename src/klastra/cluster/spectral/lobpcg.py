@@ -1,8 +1,8 @@
 """LOBPCG (Knyazev 2001), on an orthonormal basis (Hetmaniuk and Lehoucq 2006).
 
-The basis holds the best vectors so far, their last steps, and their preconditioned residuals. Unlike
-SciPy's, this stops once the wanted vectors have settled, whatever the others in the block do, and
-shares its products among our threads.
+The basis holds the best vectors so far, their last steps, and their preconditioned residuals.
+Unlike SciPy's, this stops once the wanted vectors have settled, whatever the others in the block
+do, and shares its products among our threads.
 """
 
 import warnings
@@ -65,7 +65,7 @@ class _Basis:
         self._blocks = Blocks(rows, max(_BLOCK_VALUES // (3 * width), 256))
 
     def turn(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Keep the best vectors and their steps. Return their values, residuals, and the lengths of those."""
+        """Keep the best vectors and their steps. Return values, residuals and their lengths."""
         width, size = self.width, self.size
         values, mixes = np.linalg.eigh(self.products[:size, :size], "U")
         steps = np.linalg.qr(mixes[:width, width:].T)[0]
