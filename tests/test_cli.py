@@ -150,7 +150,7 @@ from klastra.compute.kernel_cache import KernelCache
 
 app(["warmup"], standalone_mode=False)
 # A kernel that warmup did not run is looked up, whether or not an earlier process cached it.
-KernelCache.load_overload = lambda cache, types, _: print("missed", cache._py_func.__name__, types[-1])
+KernelCache.load_overload = lambda cache, types, _: print("missed", cache._py_func, types[-1])
 rng = np.random.default_rng(1)
 shapes = [(40, 2), (60_000, 8), (9_000, 100), (530_000, 2)]
 inputs = [rng.normal(size=shape) * 0.8 ** np.arange(shape[1]) for shape in shapes]

@@ -183,3 +183,38 @@ def test_what_cannot_be_done_is_refused():
         linkage([1, np.inf, 2], "complete")
     with pytest.raises(MemoryError, match=r"would take 16,000\.0 GB"):
         linkage(np.broadcast_to(1.0, 10**12))
+
+
+@every_method
+def test_rows_at_exactly_the_threshold_stay_apart(method):
+    X = (np.arange(200) // 2 * 4.0 + np.arange(200) % 2)[:, None]
+    assert (
+        AgglomerativeClustering(None, distance_threshold=1, linkage=method).fit(X).n_clusters_
+        == 200
+    )
+
+
+@every_method
+def test_tiny_gaps_beside_a_far_group_keep_their_digits(method):
+    X = awkward("blobs", 0, 50, 2)
+    X = np.vstack([X[:20] * 1e-9, X + 1e3])
+    assert_same_tree(linkage(X, method), hierarchy.linkage(X, method))
+
+
+def test_uneven_weights_are_still_merged_in_rounds(monkeypatch):
+    X, weights = awkward("blobs", 0, 6000, 2), np.random.default_rng(0).random(6000) ** 3
+    left, finish = [], linkages.merge_by_chain
+    monkeypatch.setattr(
+        linkages,
+        "merge_by_chain",
+        lambda *given: (left.append(np.count_nonzero(given[0].counts)), finish(*given)),
+    )
+    found = linkage(X, "ward", sample_weight=weights)
+    monkeypatch.setattr(linkages, "merge_in_rounds", lambda *_: None)
+    assert_same_tree(found, linkage(X, "ward", sample_weight=weights))
+    assert left[0] < 2000
+
+
+def test_a_flat_image_is_merged_evenly():
+    model = AgglomerativeClustering(connectivity=grid_to_graph(64, 64)).fit(np.zeros((4096, 1)))
+    assert model.linkage_matrix_[:, 3].sum() < 4096 * 20

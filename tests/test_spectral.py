@@ -5,6 +5,7 @@ from hierarchy_reference import renumbered
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import awkward, sparse_counts
 from scipy import linalg, sparse
+from scipy.sparse.csgraph import laplacian
 from scipy.spatial.distance import cdist
 from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
@@ -99,8 +100,9 @@ def test_given_graphs_and_sparse_rows():
     assert not hasattr(model, "predict")
     assert_as_scikit_learn(sparse.csr_matrix(affinities * (distances < 6)), affinity="precomputed")
     assert_as_scikit_learn(distances, affinity="precomputed_nearest_neighbors")
-    nearest = kneighbors_graph(TOUCHING, 15, mode="distance", include_self=True)
-    assert_as_scikit_learn(nearest, affinity="precomputed_nearest_neighbors")
+    for has_diagonal in (True, False):
+        nearest = kneighbors_graph(TOUCHING, 15, mode="distance", include_self=has_diagonal)
+        assert_as_scikit_learn(nearest, affinity="precomputed_nearest_neighbors")
     assert_eigenvectors(SpectralClustering(6, gamma=0.3).fit(sparse_counts(0, 500)))
 
 
@@ -161,3 +163,15 @@ def test_what_cannot_be_done_is_refused():
     model._kept.matrix = np.broadcast_to(0.0, (10**7, 2))
     with pytest.raises(MemoryError, match=r"800,000\.0 GB"):
         _ = model.affinity_matrix_
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("scale", "parameters"),
+    [(1, {"affinity": "cosine"}), (1, {"gamma": 1e-4}), (0.01, {}), (0.3, {})],
+)
+def test_graphs_that_are_nearly_of_low_rank(scale, parameters):
+    X = np.random.default_rng(0).random((1000, 2)) * scale
+    model = SpectralClustering(8, **parameters).fit(X)
+    expected = np.linalg.eigvalsh(laplacian(model.affinity_matrix_, normed=True))[:8]
+    assert_allclose(model.eigenvalues_, expected, atol=1e-6)

@@ -34,15 +34,15 @@ class Nodes(NamedTuple):
 
 
 @helper
-def squares_from(nodes: Nodes, strip: int, point: np.ndarray) -> simd.Vector:
-    """From a dense point to the entries of a strip."""
+def squares_from(means: np.ndarray, point: np.ndarray) -> simd.Vector:
+    """From a dense point to the (columns, entries) of a strip."""
     even = odd = simd.splat(0.0, STRIP)
     for column in range(0, point.size - 1, 2):
-        one = simd.load(nodes.means, (strip, column, 0), STRIP) - simd.read(point, column)
-        two = simd.load(nodes.means, (strip, column + 1, 0), STRIP) - simd.read(point, column + 1)
+        one = simd.load(means, (column, 0), STRIP) - simd.read(point, column)
+        two = simd.load(means, (column + 1, 0), STRIP) - simd.read(point, column + 1)
         even, odd = simd.multiply_add(one, one, even), simd.multiply_add(two, two, odd)
     if point.size & 1:
-        one = simd.load(nodes.means, (strip, point.size - 1, 0), STRIP) - point[-1]
+        one = simd.load(means, (point.size - 1, 0), STRIP) - point[-1]
         even = simd.multiply_add(one, one, even)
     return even + odd
 
@@ -50,7 +50,7 @@ def squares_from(nodes: Nodes, strip: int, point: np.ndarray) -> simd.Vector:
 def _squares_dense(
     X: np.ndarray, row: int, point: np.ndarray, nodes: Nodes, strip: int
 ) -> simd.Vector:
-    return squares_from(nodes, strip, point)
+    return squares_from(nodes.means[np.uint64(strip)], point)
 
 
 def _squares_sparse(
@@ -136,6 +136,6 @@ def swap_entries(nodes: Nodes, one: int, other: int) -> None:
     for values in (nodes.counts, nodes.deviations):
         values[one], values[other] = values[other], values[one]
     nodes.children[one], nodes.children[other] = nodes.children[other], nodes.children[one]
-    for column in range(nodes.means.shape[1]):
+    for column in range(nodes.means.shape[1] if one != other else 0):
         left, right = (one // STRIP, column, one % STRIP), (other // STRIP, column, other % STRIP)
         nodes.means[left], nodes.means[right] = nodes.means[right], nodes.means[left]

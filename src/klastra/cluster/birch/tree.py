@@ -32,6 +32,8 @@ from klastra.compute.progress import report
 from klastra.compute.rows import Rows, SparseRows, as_matrix, by_layout, read_only, sparse_rows
 from klastra.compute.strips import STRIP
 
+_COLUMNS_AT_ONCE = 64
+
 
 class FeatureTree:
     def __init__(self, X: Rows, origin: np.ndarray, branching: int) -> None:
@@ -53,7 +55,7 @@ class FeatureTree:
                 rows, self.origin, self.nodes, self.branching, threshold**2, point, path
             )
             if not added:
-                self._grow(self.nodes.state[NODE_COUNT])
+                self._grow(self.nodes.state[NODE_COUNT] // 2)
             done += added
 
     def leaf_entries(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -74,17 +76,21 @@ class FeatureTree:
         return read_only(part if isinstance(part, np.ndarray) else part.toarray())
 
     def _grow(self, spare: int) -> None:
+        """Strips that are empty are never touched, and so take no memory."""
         old, count = self.nodes, int(self.nodes.state[NODE_COUNT])
+        used = np.flatnonzero(old.counts[::STRIP])
+        require_memory(3.0 * len(used) * old.means[0].nbytes, "With so low a threshold, the tree")
         self.nodes = _room(old.width, len(self.origin), count + int(spare + old.state[DEPTH]) + 3)
-        for array, before in zip(self.nodes[1:], old[1:], strict=True):
+        for part in np.array_split(used, len(used) * old.means[0].nbytes // 2**22 + 1):
+            self.nodes.means[part] = old.means[part]
+        for array, before in zip(self.nodes[2:], old[2:], strict=True):
             common = tuple(map(slice, np.minimum(array.shape, before.shape)))
             array[common] = before[common]
 
 
 def _room(width: int, columns: int, count: int) -> Nodes:
-    size = count * width
-    require_memory(16.0 * size * columns, "With so low a threshold, BIRCH's tree")
-    links = np.tile([0, -1], (count, 1))
+    size, links = count * width, np.tile([0, -1], (count, 1))
+    require_memory(64.0 * size, f"Nodes with room for {width:,} entries")
     entries = np.zeros(size), np.zeros(size), np.zeros(size, np.int64)
     return Nodes(width, *strips.room(size, columns), *entries, links, np.zeros(3, np.int64))
 
@@ -158,13 +164,12 @@ def _split(X: Rows, nodes: Nodes, node: int, above: int, point: np.ndarray) -> N
     first, size, sibling = node * nodes.width, nodes.links[node, SIZE], nodes.state[NODE_COUNT]
     nodes.state[NODE_COUNT] += 1
     settle(X, nodes, first, size)
-    squares = simd.heap_array(2, nodes.width, point)
-    one, other = _farthest_pair(nodes, node, point, squares[0])
-    _measure(nodes, node, one, 0, point, squares[0])
-    _measure(nodes, node, other, 0, point, squares[1])
+    squares = simd.heap_array(size, nodes.width, point)
+    _measure_all(nodes, node, point, squares)
+    one, other = _farthest_pair(squares)
     nodes.links[node, SIZE] = 0
     for slot in range(size):
-        stays = slot == one or squares[0, slot] < squares[1, slot]
+        stays = slot == one or squares[one, slot] < squares[other, slot]
         swap_entries(nodes, first + slot, _append(nodes, node if stays else sibling))
     simd.release(squares)
     nodes.links[sibling, NEXT_LEAF], nodes.links[node, NEXT_LEAF] = (
@@ -175,29 +180,33 @@ def _split(X: Rows, nodes: Nodes, node: int, above: int, point: np.ndarray) -> N
         settle(X, nodes, entry, 1)
         _summarise(nodes, child, entry, point)
         settle(X, nodes, entry, 1)
-        settle(X, nodes, child * nodes.width, size)
+        settle(X, nodes, child * nodes.width, nodes.links[child, SIZE])
 
 
 @helper
-def _measure(
-    nodes: Nodes, node: int, slot: int, start: int, point: np.ndarray, squares: np.ndarray
-) -> None:
-    """From one of a node's entries to those from `start` on."""
-    read_mean(nodes, node * nodes.width + slot, point)
-    for at in range(start & -STRIP, nodes.width, STRIP):
-        simd.store(squares, at, squares_from(nodes, (node * nodes.width + at) // STRIP, point))
+def _measure_all(nodes: Nodes, node: int, point: np.ndarray, squares: np.ndarray) -> None:
+    """Between all of a node's entries, a few columns at a time, which then stay in the cache."""
+    first = node * nodes.width // STRIP
+    squares[:] = 0.0
+    for left in range(0, point.size, _COLUMNS_AT_ONCE):
+        part = point[left : left + _COLUMNS_AT_ONCE]
+        for one in range(len(squares)):
+            for at in range(part.size):
+                part[at] = simd.read(nodes.means, (first + one // STRIP, left + at, one % STRIP))
+            for at in range(one & -STRIP, len(squares), STRIP):
+                found = squares_from(nodes.means[first + at // STRIP][left:], part)
+                simd.store(squares, (one, at), found + simd.load(squares, (one, at), STRIP))
+    for one in range(len(squares)):
+        for other in range(one):
+            squares[one, other] = squares[other, one]
 
 
 @helper
-def _farthest_pair(
-    nodes: Nodes, node: int, point: np.ndarray, squares: np.ndarray
-) -> tuple[int, int]:
-    pair, most, size = (0, 1), -1.0, nodes.links[node, SIZE]
-    for one in range(size - 1):
-        _measure(nodes, node, one, one + 1, point, squares)
-        for other in range(one + 1, size):
-            if squares[other] > most:
-                pair, most = (one, other), squares[other]
+def _farthest_pair(squares: np.ndarray) -> tuple[int, int]:
+    pair = 0, 1
+    for one in range(len(squares)):
+        for other in range(one + 1, len(squares)):
+            pair = (one, other) if squares[one, other] > squares[pair] else pair
     return pair
 
 

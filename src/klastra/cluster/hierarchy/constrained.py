@@ -3,7 +3,7 @@
 An edge's value is Ward's between the two clusters. For average and complete linkage it starts as
 the edge's length, and two edges that come to join the same clusters are combined by the linkage's
 rule, as in scikit-learn. Heights need not rise. A merge takes time in proportion to the edges of
-the two clusters.
+the two clusters. On a tie the smaller clusters merge, which keeps that short in flat regions.
 """
 
 from typing import NamedTuple
@@ -51,32 +51,39 @@ def _prepare(clusters: Clusters, graph: _Graph) -> None:
         graph.winners[node] = graph.winners[2 * node]
     for cluster in range(graph.keys.size):
         _revalue(clusters, graph, cluster)
-        _set_key(graph, cluster, graph.values[_lightest(graph, cluster) // 2])
+        _set_key(
+            clusters.counts,
+            graph,
+            cluster,
+            graph.values[_lightest(clusters.counts, graph, cluster) // 2],
+        )
 
 
 @kernel
 def _advance(clusters: Clusters, graph: _Graph, until: int) -> None:
     while clusters.merged[0] < until:
         kept = graph.winners[1]
-        half = _lightest(graph, kept)
+        half = _lightest(clusters.counts, graph, kept)
         if graph.values[half // 2] <= graph.keys[kept]:
             other = graph.ends[half ^ 1]
             graph.ends[half] = graph.ends[half ^ 1] = -1
             _unite(clusters, graph, kept, other)
             merge(clusters, kept, other, graph.values[half // 2])
             _revalue(clusters, graph, kept)
-            _set_key(graph, other, np.inf)
-            half = _lightest(graph, kept)
-        _set_key(graph, kept, graph.values[half // 2] if half >= 0 else np.inf)
+            _set_key(clusters.counts, graph, other, np.inf)
+            half = _lightest(clusters.counts, graph, kept)
+        _set_key(clusters.counts, graph, kept, graph.values[half // 2] if half >= 0 else np.inf)
 
 
 @helper
-def _lightest(graph: _Graph, cluster: int) -> int:
+def _lightest(counts: np.ndarray, graph: _Graph, cluster: int) -> int:
     """The cluster's half of its lightest edge, or -1. Edges that are gone leave its list."""
     best, previous, half = -1, -1, graph.firsts[cluster]
     while half >= 0:
         if graph.ends[half] >= 0:
-            best = half if best < 0 or graph.values[half // 2] < graph.values[best // 2] else best
+            rank = graph.values[half // 2], counts[graph.ends[half ^ 1]]
+            if best < 0 or rank < (graph.values[best // 2], counts[graph.ends[best ^ 1]]):
+                best = half
             previous = half
         elif previous < 0:
             graph.firsts[cluster] = graph.nexts[half]
@@ -129,9 +136,10 @@ def _revalue(clusters: Clusters, graph: _Graph, cluster: int) -> None:
 
 
 @helper
-def _set_key(graph: _Graph, cluster: int, key: float) -> None:
+def _set_key(counts: np.ndarray, graph: _Graph, cluster: int, key: float) -> None:
     keys, winners = graph.keys, graph.winners
     keys[cluster], node = key, (keys.size + cluster) // 2
     while node:
         left, right = winners[2 * node], winners[2 * node + 1]
-        winners[node], node = right if keys[right] < keys[left] else left, node // 2
+        is_right = (keys[right], counts[right]) < (keys[left], counts[left])
+        winners[node], node = right if is_right else left, node // 2

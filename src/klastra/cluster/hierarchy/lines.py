@@ -13,13 +13,13 @@ from klastra.cluster.hierarchy.merging import (
     goes_by_centroids,
     ward_factor,
 )
-from klastra.cluster.hierarchy.rounds import Points
+from klastra.cluster.hierarchy.nearest_cluster import Points
 from klastra.compute import simd
 from klastra.compute.blocks import block_pass, split
 from klastra.compute.compilation import helper, kernel
 from klastra.compute.pairs import MOST_STRIP_ROWS, Table, pack_strip, strip_height, strip_tile
 from klastra.compute.simd import LANES_64
-from klastra.compute.tile import TILE_POINTS, tile_roots
+from klastra.compute.tile import TILE_POINTS
 from klastra.neighbors.matrix_index import MatrixIndex
 
 
@@ -147,7 +147,9 @@ def _fill_by_tiles(
         for point in range(0, side.rows.size, TILE_POINTS):
             for at in range(0, size, LANES_64):
                 tile = strip_tile(points, panels, norms, at, point)
-                tile = tile_roots(tile, table.rows.shape[1]) if is_rooted else tile
+                if is_rooted:  # Correctly rounded, or a distance of 1 could fall below a threshold.
+                    a, b, c, d = tile
+                    tile = simd.sqrt(a), simd.sqrt(b), simd.sqrt(c), simd.sqrt(d)
                 _gather(tile[0], side, point, is_complete, totals, at)
                 _gather(tile[1], side, point + 1, is_complete, totals, at)
                 _gather(tile[2], side, point + 2, is_complete, totals, at)

@@ -12,7 +12,8 @@ from klastra.cluster.hierarchy.constrained import merge_along
 from klastra.cluster.hierarchy.dendrogram import Dendrogram
 from klastra.cluster.hierarchy.lines import MatrixLines, TileLines
 from klastra.cluster.hierarchy.merging import AVERAGE, COMPLETE, MEAN_SQUARE, WARD, Clusters
-from klastra.cluster.hierarchy.rounds import Points, merge_in_rounds
+from klastra.cluster.hierarchy.nearest_cluster import Points
+from klastra.cluster.hierarchy.rounds import merge_in_rounds
 from klastra.cluster.hierarchy.single import single_linkage, single_linkage_along
 from klastra.compute.inputs import check_rows, check_weights, require_choice, require_memory
 from klastra.compute.pairs import EUCLIDEAN
@@ -150,7 +151,9 @@ def _centred(X: Rows) -> np.ndarray:
     require_memory(16 * X.shape[0] * X.shape[1], "The rows and centroids in float64")
     rows = dense(X)
     diameter_of(rows)
-    return np.subtract(rows, middle_of(rows), dtype=np.float64)
+    middle = middle_of(rows).astype(np.float64)
+    is_exact = (rows - middle + middle == rows).all(axis=0)  # Else the rows would lose theirs.
+    return rows - middle * is_exact
 
 
 def _in_order(ends: np.ndarray, heights: np.ndarray) -> Dendrogram:

@@ -7,63 +7,42 @@ prunes the search. In a few columns a round merges a fifth of the clusters in n 
 rounds stop when they would cost more than they spare the chain.
 """
 
-import math
-from typing import NamedTuple
-
 import numpy as np
 
 from klastra.cluster.hierarchy.merging import (
-    AVERAGE,
-    MEAN_SQUARE,
-    WARD,
     Clusters,
     goes_by_centroids,
     merge_above,
-    ward_factor,
 )
-from klastra.compute import simd
-from klastra.compute.compilation import helper, kernel
-from klastra.compute.pairs import EUCLIDEAN, MANHATTAN
-from klastra.compute.points import dense_distance
+from klastra.cluster.hierarchy.nearest_cluster import NearestCluster, Points
+from klastra.compute.compilation import kernel
 from klastra.compute.progress import report
 from klastra.compute.rows import read_only
 from klastra.neighbors.metric import Metric
-from klastra.neighbors.task import SLOTS
 from klastra.neighbors.tree_index import TreeIndex
 from klastra.neighbors.union_find import find
 
 _FEWEST = 400
 _ROUND_COST = 4e5  # nanoseconds, spent in Python
 _PROBED = 32  # One query in this many shows what a round would cost.
-_SLACK = 1 + 1e-9  # Covers the rounding of centroids.
-
-
-class Points(NamedTuple):
-    """Rows with coordinates."""
-
-    rows: np.ndarray
-    weights: np.ndarray
-    tile: int
-    is_rooted: bool
-    """Whether the values are means of the square roots of what the tile gives."""
+_RUN = 16
+_WORK_A_NANOSECOND = 60
 
 
 def merge_in_rounds(clusters: Clusters, points: Points) -> None:
     size, columns = points.rows.shape
     heads, share = np.arange(size), 0.15
     nearest, values = np.full(size, -1), np.empty(size)
+    sets = np.arange(size, dtype=np.int32)
     while len(heads) > _FEWEST:
         # In nanoseconds: what the chain takes for a merge, and a round besides its search.
-        spared = len(heads) * (2 + columns / 30 * goes_by_centroids(clusters.linkage))
-        budget = share * len(heads) * spared - len(heads) * (60 + 6 * columns) - _ROUND_COST
+        spared = len(heads) * (5 + columns / 30 * goes_by_centroids(clusters.linkage))
+        building = len(heads) * (60 + columns * (6 + columns / 50)) + _ROUND_COST
+        budget = share * len(heads) * spared - building
         if budget < 0 or not _find_nearest(clusters, points, heads, nearest, values, budget):
             return
         count = len(heads)
-        heads = heads[
-            : _merge_mutual(
-                clusters, heads, nearest, values, points.weights, np.arange(size, dtype=np.int32)
-            )
-        ]
+        heads = heads[: _merge_mutual(clusters, heads, nearest, values, points.weights, sets)]
         share = (share + 1 - len(heads) / count) / 2
         report("merges", size - len(heads), size - 1)
 
@@ -77,117 +56,19 @@ def _find_nearest(
     budget: float,
 ) -> bool:
     """Give each cluster that has lost its nearest a new one, unless that would cost too much."""
-    index = TreeIndex(
-        read_only(clusters.centroids.take(heads, axis=0)), Metric("", {}, points.tile)
-    )
-    heads = heads.take(index.order)
-    rows, edges = clusters.members(heads[:0] if goes_by_centroids(clusters.linkage) else heads)
-    sorted_points = points._replace(
-        rows=points.rows.take(rows, axis=0), weights=points.weights[rows]
-    )
-    weights = clusters.weights.take(heads)
-    works = np.zeros(len(heads))
-    task = _NearestCluster(
-        clusters.linkage,
-        sorted_points,
-        edges,
-        heads,
-        weights,
-        weights.min(),
-        clusters.spreads.take(heads),
-        nearest,
-        values,
-        works,
-        np.empty(0),
-    )
-    stale = np.flatnonzero(nearest.take(heads) < 0)
-    if len(stale) > 2 * _PROBED * SLOTS // 4:
-        # Whole groups of neighbours, as in the search itself.
-        is_probe = np.arange(len(stale)) // (SLOTS // 4) % _PROBED == _PROBED // 2
+    centroids = read_only(clusters.centroids.take(heads, axis=0))
+    index = TreeIndex(centroids, Metric("", {}, points.tile))
+    task = NearestCluster.of(clusters, points, index, heads.take(index.order), nearest, values)
+    stale = np.flatnonzero(nearest.take(task.heads) < 0)
+    if len(stale) > 2 * _PROBED * _RUN:
+        # Whole runs of neighbours, as in the search itself.
+        is_probe = np.arange(len(stale)) // _RUN % _PROBED == _PROBED // 2
         work = index.search("nearest clusters", task, chosen=stale[is_probe])
-        if (work / 60 + works.sum()) / is_probe.mean() > budget:
+        if (work / _WORK_A_NANOSECOND + task.works.sum()) / is_probe.mean() > budget:
             return False
         stale = stale[~is_probe]
     index.search("nearest clusters", task, chosen=stale)
     return True
-
-
-class _NearestCluster(NamedTuple):
-    """By position in the tree of centroids, except `nearest` and `values`, which are by head."""
-
-    linkage: int
-    points: Points
-    edges: np.ndarray
-    heads: np.ndarray
-    weights: np.ndarray
-    lightest: float
-    spreads: np.ndarray
-    nearest: np.ndarray
-    values: np.ndarray
-    works: np.ndarray
-    """About how many nanoseconds each query spent on candidates."""
-    best: np.ndarray
-
-    def for_block(self) -> "_NearestCluster":
-        return self._replace(best=np.empty(SLOTS))
-
-    def begin(self, slot: int, query: int) -> float:
-        simd.write(self.best, slot, np.inf)
-        return np.inf
-
-    def take(self, slot: int, query: int, position: int, distance: float) -> float:
-        best, own = simd.read(self.best, slot), simd.read(self.weights, query)
-        if position != query:
-            pairs = 1
-            if self.linkage == WARD:
-                value = distance * ward_factor(own, simd.read(self.weights, position))
-            elif self.linkage == MEAN_SQUARE:
-                value = distance + (self.spreads[query] + self.spreads[position])
-            else:
-                value, pairs = _between(self, min(query, position), max(query, position), best)
-            self.works[query] += 4 + pairs * (1 + self.points.rows.shape[1] / 8)
-            if value < best:
-                best, head = value, simd.read(self.heads, query)
-                self.best[slot], self.nearest[head] = best, self.heads[position]
-                self.values[head] = best
-        if self.linkage == WARD:
-            return best / ward_factor(own, self.lightest) * _SLACK
-        if self.linkage == MEAN_SQUARE:
-            return best * _SLACK - self.spreads[query]
-        return (best * best if self.points.is_rooted else best) * _SLACK
-
-
-@helper
-def _between(task: _NearestCluster, one: int, other: int, bound: float) -> tuple[float, int]:
-    """The value between two clusters, or some value of at least `bound`; and the pairs measured."""
-    points, edges, value, pairs = task.points, task.edges, 0.0, 0
-    for row in range(edges[one], edges[one + 1]):
-        total = most = 0.0
-        for partner in range(edges[other], edges[other + 1]):
-            distance = _distance(points, row, partner)
-            total, most = total + distance * simd.read(points.weights, partner), max(most, distance)
-        share = simd.read(points.weights, row) / task.weights[one]
-        value = (
-            value + total / task.weights[other] * share
-            if task.linkage == AVERAGE
-            else max(value, most)
-        )
-        pairs += edges[other + 1] - edges[other]
-        if value >= bound:
-            break
-    return value, pairs
-
-
-@helper
-def _distance(points: Points, row: int, other: int) -> float:
-    if points.tile == EUCLIDEAN:
-        square = dense_distance(points.rows, row, points.rows, other)
-        return math.sqrt(square) if points.is_rooted else square
-    total = 0.0
-    for column in range(points.rows.shape[1]):
-        gap = abs(simd.read(points.rows, (row, column)) - simd.read(points.rows, (other, column)))
-        total = total + gap if points.tile == MANHATTAN else max(total, gap)
-    return total
 
 
 @kernel

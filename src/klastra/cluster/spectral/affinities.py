@@ -145,13 +145,11 @@ def given_graph(X: Rows) -> Graph:
     return Graph(columns, _edges(len(X), 128), make)
 
 
-def neighbor_matrix(index: Index, count: int) -> Any:
+def neighbor_matrix(index: Index, count: int, queries: Index | None) -> Any:
     """By position: 1 for mutual neighbours, and 1/2 where one is among the nearest of the other."""
-    positions = find_nearest(index, count).positions
+    positions = find_nearest(index, count, queries).positions
     if positions[:, -1].min() < 0:
-        raise ValueError(
-            f"Some rows have fewer than n_neighbors={count} neighbours, themselves counted."
-        )
+        raise ValueError(f"Some rows have fewer than n_neighbors={count} neighbours.")
     offsets = np.arange(0, positions.size + 1, count)
     halves = sparse.csr_array(
         (np.full(positions.size, 0.5), positions.ravel(), offsets), (len(index),) * 2

@@ -124,7 +124,8 @@ class SpectralClustering(Clusterer):
             owners, weights = None, UNWEIGHTED
             if self.n_landmarks and self.n_landmarks < rows.shape[0]:
                 rows, owners, weights = find_landmarks(rows, int(self.n_landmarks), random)
-                require_enough_rows(rows.shape[0], max(self.n_clusters, count))
+                if rows.shape[0] < max(self.n_clusters, count):
+                    raise ValueError(f"X has only {len(rows)} distinct rows: fewer than clusters.")
             tolerance = _TOLERANCE if isinstance(self.eigen_tol, str) else float(self.eigen_tol)
             places = None if self.affinity in _GIVEN else rows
             self.eigenvalues_, vectors = embed(self._graph(rows, weights), count, tolerance, places)
@@ -206,9 +207,10 @@ class SpectralClustering(Clusterer):
 
     def _neighbors(self, X: Rows) -> tuple[Any, np.ndarray]:
         index = build_index(X, "precomputed" if self.affinity in _GIVEN else "euclidean", {})
-        return affinities.neighbor_matrix(
-            index, min(int(self.n_neighbors), len(index) + 1)
-        ), index.order
+        count = min(int(self.n_neighbors), len(index) + 1)
+        # As in scikit-learn, a row of a given matrix counts itself only if it stores its diagonal.
+        queries = index.arrange(X) if self.affinity in _GIVEN else None
+        return affinities.neighbor_matrix(index, count, queries), index.order
 
     def _kernel(self, rows: Any, others: Any) -> Any:
         options = dict(self.kernel_params or {})

@@ -18,6 +18,7 @@ from klastra.compute.progress import report
 Operator = Callable[[np.ndarray], np.ndarray]
 
 _MOST_STEPS = 500
+_PATIENCE = 50
 _BLOCK_VALUES = 2**17
 _ROUNDING = 1e-13
 
@@ -38,14 +39,18 @@ def iterate(
     width = start.shape[1]
     basis = _Basis(problem, *start.shape)
     basis.extend(start)
+    before = np.zeros(count)
     for step in range(_MOST_STEPS):
         values, residuals, lengths = basis.turn()
-        if lengths[:count].max() <= _ROUNDING:
+        # Amid eigenvalues that are all but equal no vector ever settles, and any will do.
+        has_stalled = step >= _PATIENCE and np.allclose(values[:count], before, 1e-9, 0)
+        if has_stalled or lengths[:count].max() <= _ROUNDING:
             break
+        before = values[:count]
         errors = basis.extend(problem.precondition(residuals))
         # The preconditioner inverts the eigenvalue of an error, where the gap to it counts.
         gap = (values[width - 1] - values[count - 1]) / (abs(values[width - 1]) + problem.shift)
-        if errors[:count].max() <= tolerance * gap or basis.size == basis.settled:
+        if errors[:count].max() <= tolerance * max(gap, 1e-4) or basis.size == basis.settled:
             break
         report("eigenvectors", step, _MOST_STEPS)
     else:
@@ -85,9 +90,8 @@ class _Basis:
 
     def extend(self, news: np.ndarray) -> np.ndarray:
         """Add what is new in some vectors, and return how long that part of each is."""
-        news, lengths, is_clean = self._orthonormal(news)
-        if not is_clean:  # Twice is enough.
-            news = self._orthonormal(news)[0]
+        news, lengths = self._orthonormal(news)
+        news = self._orthonormal(news)[0]  # Or rounding would let the known vectors creep back in.
         images, added = self.problem.multiply(news), slice(self.size, self.size + news.shape[1])
         self.size = added.stop
 
@@ -98,8 +102,8 @@ class _Basis:
         self.products[: self.size, added] = self._sum(add)
         return lengths
 
-    def _orthonormal(self, news: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool]:
-        """Also the lengths outside the basis, and whether no digits to speak of were lost."""
+    def _orthonormal(self, news: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Also the lengths outside the basis."""
         old, news = self.vectors[:, : self.size], self.problem.deflate(news)
         overlaps = self._sum(lambda rows: old[rows].T @ news[rows])
 
@@ -111,9 +115,8 @@ class _Basis:
         scales = np.maximum(products.diagonal(), 1e-300) ** -0.5
         values, axes = np.linalg.eigh(products * scales * scales[:, None])
         is_new = values > _ROUNDING * values.max(initial=0)
-        is_clean = values.min(initial=1) > 1e-3 and np.abs(overlaps * scales).max(initial=0) < 100
         mixes = scales[:, None] * axes[:, is_new] / np.sqrt(values[is_new])
-        return news @ mixes, 1 / scales, bool(is_clean)
+        return news @ mixes, 1 / scales
 
     def _sum(self, function: Callable[[slice], np.ndarray]) -> Any:
         return sum(map_blocks(lambda start, stop: function(slice(start, stop)), self._blocks))
