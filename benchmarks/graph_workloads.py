@@ -57,6 +57,11 @@ def rings(rows):
     return lambda: datasets.rings(rows)[0]
 
 
+def uneven_documents():
+    """Rows of one length and with no word in common tie, and rounding then shapes BIRCH's tree."""
+    return data.documents(3000, 10_000)[0].multiply(0.99 + data.uniform(3000, 1) / 50).tocsr()
+
+
 def image():
     """A noisy picture of waves, a pixel a row."""
     y, x = np.indices((300, 300))
@@ -114,7 +119,7 @@ WORKLOADS = {
         "Birch",
         "threshold=0.8; documents 3,000 × 10k",
         2,
-        lambda: data.documents(3000, 10_000)[0],
+        uneven_documents,
         threshold=0.8,
         n_clusters=20,
     ),

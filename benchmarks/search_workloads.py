@@ -105,7 +105,7 @@ NARROW, WIDE, SPECIALISTS = (
     ["hdbscan-rs", "fast_hdbscan"],
 )
 RATINGS, PLACES = partial(data.ratings, 200_000, 5), partial(data.places, 300_000)
-SKEWED, TEXTS = partial(data.skewed, 300_000, 3), partial(data.embeddings, 20_000, 384)
+SKEWED, TEXTS = partial(data.skewed, 300_000, 3), partial(data.embeddings, 10_000, 384)
 
 WORKLOADS = {
     "dbscan-2": dbscan("blobs 1M × 2", 3, blobs(1_000_000, 2, 20), NARROW, 0.03, 10),
@@ -131,7 +131,7 @@ WORKLOADS = {
     "dbscan-ratings": dbscan("ratings 200k × 5", 2, RATINGS, NARROW, 0.5, 70),
     "dbscan-places": dbscan("places 300k", 2, PLACES, ["dbscan"], 3e-4, 20, "haversine"),
     "dbscan-skewed": dbscan("skewed 300k × 3", 2, SKEWED, ["dbscan"], 0.1, 10),
-    "dbscan-cosine": dbscan("embeddings 20k × 384", 2, TEXTS, WIDE, 0.25, 5, "cosine"),
+    "dbscan-cosine": dbscan("embeddings 10k × 384", 2, TEXTS, WIDE, 0.25, 5, "cosine"),
     "dbscan-uniform": dbscan(
         "uniform 30k × 64 float32", 2, partial(data.uniform, 30_000, 64, np.float32), WIDE, 2.3, 5
     ),
@@ -151,9 +151,7 @@ WORKLOADS = {
     ),
     "hdbscan-places": hdbscan("places 300k", 2, PLACES, SPECIALISTS, 100, "haversine"),
     "hdbscan-skewed": hdbscan("skewed 300k × 3", 2, SKEWED, SPECIALISTS, 200),
-    "hdbscan-cosine": hdbscan(
-        "embeddings 20k × 384", 2, TEXTS, ["hdbscan-rs", SKLEARN], 20, "cosine"
-    ),
+    "hdbscan-cosine": hdbscan("embeddings 10k × 384", 2, TEXTS, ["hdbscan-rs"], 20, "cosine"),
     "hdbscan-small": hdbscan(
         "blobs 1,500 × 2", 2, blobs(1500, 2, 3, 0.5), [*SPECIALISTS, SKLEARN], 50
     ),
@@ -162,5 +160,5 @@ WORKLOADS = {
     "genie-2": genie("blobs 500k × 2", 2, blobs(500_000, 2, 20), 0.3),
     "genie-places": genie("places 300k", 2, PLACES, 0.3, "haversine"),
     "genie-skewed": genie("skewed 300k × 3", 2, SKEWED, 0.3),
-    "genie-cosine": genie("embeddings 20k × 384", 2, TEXTS, 0.3, "cosine"),
+    "genie-cosine": genie("embeddings 10k × 384", 2, TEXTS, 0.3, "cosine"),
 }
