@@ -145,9 +145,9 @@ WORKLOADS = {
         "cosine",
     ),
     "dbscan-small": dbscan("blobs 1,500 × 2", 2, blobs(1500, 2, 3), [*NARROW, "intelex"], 0.3, 5),
-    "hdbscan-ratings": hdbscan("ratings 200k × 5", 2, RATINGS, SPECIALISTS, 20),
+    "hdbscan-ratings": hdbscan("ratings 200k × 5", 2, RATINGS, ["hdbscan-rs"], 20),
     "hdbscan-one-hot": hdbscan(
-        "one-hot categories 50k × 9", 2, partial(data.categories, 50_000), SPECIALISTS, 20
+        "one-hot categories 50k × 9", 2, partial(data.categories, 50_000), ["hdbscan-rs"], 20
     ),
     "hdbscan-places": hdbscan("places 300k", 2, PLACES, SPECIALISTS, 100, "haversine"),
     "hdbscan-skewed": hdbscan("skewed 300k × 3", 2, SKEWED, SPECIALISTS, 200),
