@@ -5,6 +5,7 @@ line, where updating a column of a matrix would touch them all. A line that was 
 out from the rows again.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,8 @@ LANES = 32
 """Lines are padded with infinity to a multiple of this."""
 
 _MOST_VALUES = 2**25
+MOST_WHOLE = math.isqrt(_MOST_VALUES) - LANES
+"""Up to this many clusters, all lines fit."""
 _LEAST_LINES = 256
 _BATCH = 64
 _MERGE = np.dtype([("kept", "i4"), ("other", "i4"), ("weights", "f8", 2), ("value", "f8")])

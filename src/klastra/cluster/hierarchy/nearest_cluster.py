@@ -1,7 +1,8 @@
 """The search for a cluster's nearest, in a tree of the centroids.
 
 The distance between two centroids bounds the value from below: for average and complete linkage
-directly, since a norm is convex; for Ward's, with the least weight that the other could have.
+directly, since a norm is convex; for Ward's, with the least weight that the other could have. The
+greatest of some squared distances is at least their mean, which adds the two spreads.
 """
 
 import math
@@ -118,12 +119,13 @@ class NearestCluster(NamedTuple):
 
     def take(self, slot: int, query: int, position: int, distance: float) -> float:
         best, own = simd.read(self.best, slot), simd.read(self.weights, query)
+        is_square = self.points.tile == EUCLIDEAN and not self.points.is_rooted
         if position != query:
-            pairs = 1
+            pairs, mean_square = 1, distance + (self.spreads[query] + self.spreads[position])
             if self.linkage == WARD:
                 value = distance * ward_factor(own, simd.read(self.weights, position))
-            elif self.linkage == MEAN_SQUARE:
-                value = distance + (self.spreads[query] + self.spreads[position])
+            elif self.linkage == MEAN_SQUARE or (is_square and mean_square > best * _SLACK):
+                value = mean_square
             else:
                 value, pairs = _between(self, min(query, position), max(query, position), best)
             self.works[query] += 4 + pairs * (1 + self.points.rows.shape[1] / 8)
@@ -133,7 +135,7 @@ class NearestCluster(NamedTuple):
                 self.values[head] = best
         if self.linkage == WARD:
             return best / ward_factor(own, self.lightest) * _SLACK
-        if self.linkage == MEAN_SQUARE:
+        if is_square:
             return best * _SLACK - self.spreads[query]
         return (best * best if self.points.is_rooted else best) * _SLACK
 

@@ -9,6 +9,7 @@ rounds stop when they would cost more than they spare the chain.
 
 import numpy as np
 
+from klastra.cluster.hierarchy.line_cache import MOST_WHOLE
 from klastra.cluster.hierarchy.merging import (
     Clusters,
     goes_by_centroids,
@@ -37,6 +38,8 @@ def merge_in_rounds(clusters: Clusters, points: Points) -> None:
     while len(heads) > _FEWEST:
         # In nanoseconds: what the chain takes for a merge, and a round besides its search.
         spared = len(heads) * (5 + columns / 30 * goes_by_centroids(clusters.linkage))
+        if not goes_by_centroids(clusters.linkage) and len(heads) > MOST_WHOLE:
+            spared += size**2 / 4 / len(heads)  # A whole cache measures each pair once, not twice.
         building = len(heads) * (60 + columns * (6 + columns / 50)) + _ROUND_COST
         budget = share * len(heads) * spared - building
         if budget < 0 or not _find_nearest(clusters, points, heads, nearest, values, budget):
