@@ -42,6 +42,9 @@ def everything(X):
     tied = X[:4000] if X.shape[1] > 7 else np.tile(X[:20_000].round(), 2)
     results += [Genie().fit(tied).children_, HDBSCAN().fit(tied).probabilities_]
     results += [DBSCAN(1.5).fit_predict(tied), DBSCAN(0.05).fit_predict(X[:, :2])]
+    results += [klastra.linkage(tied[:7000], method) for method in ("ward", "average")]
+    spectral = klastra.SpectralClustering(9, affinity="nearest_neighbors", random_state=0)
+    results += [spectral.fit(X[:6000]).embedding_, klastra.Birch(threshold=1.2).fit_predict(X)]
     return [np.asarray(result).tobytes() for result in results]
 
 
@@ -164,7 +167,8 @@ def test_estimators_load_nothing_of_tables_or_the_command_line():
 
 
 ON_ANOTHER_TARGET = """
-import numpy as np, reference, sklearn.cluster
+import klastra, numpy as np, reference, sklearn.cluster
+from scipy.cluster import hierarchy
 from hierarchy_reference import mutual_reachability, tree_weights
 from scipy.spatial.distance import cdist
 from klastra import DBSCAN, KMeans, metrics, neighbors
@@ -185,6 +189,11 @@ for search in ("tree", "screen", "staged-manhattan"):
         parameters = {"eps": reference.gap_near(distances, least / 900), "min_samples": least}
         expected = sklearn.cluster.DBSCAN(metric="precomputed", **parameters).fit_predict(distances)
         assert (DBSCAN(metric=metric, **parameters).fit(X).predict(X) == expected).all()
+X = reference.awkward("blobs", 0, 1301, 3)
+np.testing.assert_allclose(klastra.linkage(X, "average"), hierarchy.linkage(X, "average"))
+ours = klastra.SpectralClustering(4, gamma=0.1, random_state=0)
+theirs = sklearn.cluster.SpectralClustering(4, gamma=0.1, random_state=0)
+assert (ours.fit_predict(X) == theirs.fit_predict(X)).all()
 print(8 * simd.LANES_64)
 """
 
