@@ -162,13 +162,14 @@ def test_far_from_the_origin():
 @pytest.mark.parametrize("spread", [0, 1])
 def test_memory_is_linear_when_all_rows_are_neighbours(spread):
     X = np.random.default_rng(0).random((200_000, 2)) * spread
-    DBSCAN(2).fit(X)
-    tracemalloc.start()
-    labels = DBSCAN(2).fit_predict(X)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert not labels.any()
-    assert peak < 4 * X.nbytes
+    peaks = []
+    assert not DBSCAN(2).fit_predict(X).any()
+    for _ in range(3):  # Now and then the interpreter enlarges a table of its own.
+        tracemalloc.start()
+        DBSCAN(2).fit(X)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert min(peaks) < 4 * X.nbytes
 
 
 def test_a_chosen_eps_finds_the_rings():

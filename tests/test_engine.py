@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from reference import awkward, sparse_counts
+from threadpoolctl import threadpool_info
 
 import klastra
 from klastra import DBSCAN, HDBSCAN, Genie, KMeans, MiniBatchKMeans, metrics
@@ -44,7 +45,7 @@ def everything(X):
     results += [DBSCAN(1.5).fit_predict(tied), DBSCAN(0.05).fit_predict(X[:, :2])]
     results += [klastra.linkage(tied[:7000], method) for method in ("ward", "average")]
     spectral = klastra.SpectralClustering(9, affinity="nearest_neighbors", random_state=0)
-    results += [spectral.fit(X[:6000]).embedding_, klastra.Birch(threshold=1.2).fit_predict(X)]
+    results += [spectral.fit_predict(X[:6000]), klastra.Birch(threshold=1.2).fit_predict(X)]
     return [np.asarray(result).tobytes() for result in results]
 
 
@@ -65,8 +66,10 @@ def test_parent_forked_child_and_eight_threads_agree():
     expected = everything(X)
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply_async(everything, [X]).get(timeout=300) == expected
+    libraries = threadpool_info()
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(everything, [X] * 8)) == [expected] * 8
+    assert threadpool_info() == libraries
 
 
 def test_the_thread_count_follows_the_limit_then_the_environment(monkeypatch):

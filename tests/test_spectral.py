@@ -175,3 +175,12 @@ def test_graphs_that_are_nearly_of_low_rank(scale, parameters):
     model = SpectralClustering(8, **parameters).fit(X)
     expected = np.linalg.eigvalsh(laplacian(model.affinity_matrix_, normed=True))[:8]
     assert_allclose(model.eigenvalues_, expected, atol=1e-6)
+
+
+def test_the_embedding_is_the_same_on_any_number_of_threads():
+    X = awkward("blobs", 0, 9000, 3)
+    one, other = (
+        SpectralClustering(9, affinity="nearest_neighbors", n_jobs=threads).fit(X).embedding_
+        for threads in (1, 3)
+    )
+    assert_array_equal(one, other)

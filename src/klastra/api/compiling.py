@@ -68,6 +68,7 @@ def _search_steps(noise: np.ndarray, scattered: Matrix) -> Iterator[Callable[[],
     yield partial(_run_spectral_and_birch, sparse.hstack([scattered[:_SCREENED]] * 2, "csr"))
     for X in (noise[:, :2], noise[:, :16] * 0.5 ** np.arange(16)):  # enough rows to merge in rounds
         yield partial(klastra.linkage, X, "ward")
+    yield partial(klastra.linkage, noise[: 2 * _SCREENED], "average", "canberra")  # a long chain
 
 
 def _run_searches(X: Matrix, metric: str) -> None:
@@ -97,8 +98,8 @@ def _run_linkages(X: Matrix, metric: str) -> None:
 def _run_spectral_and_birch(X: Matrix) -> None:
     for model in (
         klastra.Birch(threshold=0.1),
-        klastra.SpectralClustering(2, gamma="auto"),
-        klastra.SpectralClustering(2, affinity="nearest_neighbors", n_landmarks=_ONE_BLOCK),
+        klastra.SpectralClustering(gamma="auto"),
+        klastra.SpectralClustering(affinity="nearest_neighbors", n_landmarks=_ONE_BLOCK),
     ):
         model.fit(X).predict(X)
 

@@ -3,8 +3,14 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from numbers import Integral
+from typing import Any
 
-from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    ClusterMixin,
+    TransformerMixin,
+)
 from sklearn.exceptions import NotFittedError
 
 from klastra.compute.inputs import require
@@ -41,6 +47,26 @@ class Clusterer(ClusterMixin, BaseEstimator):
         except BaseException:
             self.__dict__ = before
             raise
+
+
+class CentreClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
+    """One that transforms rows into their distances from some centres."""
+
+    _CENTRES: str
+    """The attribute that holds them."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, self._CENTRES)
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(getattr(self, self._CENTRES))
 
 
 def require_enough_rows(rows: int, n_clusters: int) -> None:

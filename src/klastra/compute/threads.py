@@ -111,15 +111,20 @@ def reduce_threads(
 
 @contextmanager
 def single_blas_thread() -> Iterator[None]:
-    """Keep NumPy's linear algebra from rounding by the number of its threads."""
-    pool = _pool()
-    with pool.blas_lock:  # The limit is the whole process's, so the last to leave lifts the first.
-        pool.blas_limits.append(_libraries().limit(limits=1, user_api="blas"))
-    try:
+    """Keep NumPy's linear algebra from rounding by the number of its threads, if we may.
+
+    The limit is the whole process's, and threadpoolctl lets only one thread change it. So whoever
+    sets it also lifts it, and other callers leave it alone.
+    """
+    lock = _pool().blas_lock
+    if not lock.acquire(blocking=False):
         yield
+        return
+    try:
+        with _libraries().limit(limits=1, user_api="blas"):
+            yield
     finally:
-        with pool.blas_lock:
-            pool.blas_limits.pop().restore_original_limits()
+        lock.release()
 
 
 def _unless_failed(failures: list[BaseException], task: Task) -> Task:
@@ -139,7 +144,6 @@ class _Pool:
         self._jobs: SimpleQueue[tuple[Callable[[], None], threading.Lock]] = SimpleQueue()
         self._size = 0
         self.blas_lock = threading.Lock()
-        self.blas_limits: list[Any] = []
 
     def enlist(self, work: Callable[[], None], helpers: int) -> list[threading.Lock]:
         """Offer `work` to some helpers. Each holds its lock while it is at work."""

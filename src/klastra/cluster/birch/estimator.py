@@ -5,10 +5,10 @@ from copy import copy
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
-from klastra.cluster.base import Clusterer
+from klastra.cluster.base import CentreClusterer
 from klastra.cluster.birch.tree import FeatureTree
 from klastra.cluster.hierarchy.linkages import build_dendrogram
 from klastra.cluster.kmeans.data import Data
@@ -30,7 +30,7 @@ from klastra.neighbors.metric import choose_metric
 _FEW_SUBCLUSTERS = 1000  # Up to here, measuring them all is quicker than searching a tree.
 
 
-class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
+class Birch(CentreClusterer):
     """Rows gathered into small subclusters in one pass, and those clustered.
 
     Parameters
@@ -56,6 +56,8 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     subcluster_squared_sums_ : ndarray of shape (n_subclusters,)
     n_features_in_, feature_names_in_
     """
+
+    _CENTRES = "subcluster_centers_"
 
     def __init__(
         self,
@@ -118,19 +120,6 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         self._require_fitted()
         means, counts, deviations = self._tree.leaf_entries()
         return deviations + counts * np.square(means).sum(axis=1)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "subcluster_centers_")
-
-    @property
-    def _n_features_out(self) -> int:
-        return len(self.subcluster_centers_)
 
     def _check_parameters(self) -> None:
         require_number("threshold", self.threshold, above=True)

@@ -7,14 +7,10 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import (
-    ClassNamePrefixFeaturesOutMixin,
-    TransformerMixin,
-)
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array
 
-from klastra.cluster.base import Clusterer
+from klastra.cluster.base import CentreClusterer
 from klastra.cluster.kmeans.data import Data
 from klastra.cluster.kmeans.lloyd import Clustering, empty_clusters, fill_empty
 from klastra.cluster.kmeans.nearest import nearest_centres
@@ -36,7 +32,9 @@ from klastra.compute.threads import thread_limit
 _STARTS = {"k-means++": plan_plus_plus, "random": plan_random, "farthest": plan_farthest_first}
 
 
-class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
+class BaseKMeans(CentreClusterer):
+    _CENTRES = "cluster_centers_"
+
     n_clusters: int
     init: Any
     n_init: int | str
@@ -82,19 +80,6 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         with thread_limit(self.n_jobs):
             data = self._read(X, sample_weight, reset=False)
             return -data.inertia(data.label(centres)[1])
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "cluster_centers_")
-
-    @property
-    def _n_features_out(self) -> int:
-        return len(self.cluster_centers_)
 
     def _fitted_centres(self) -> np.ndarray:
         self._require_fitted()
