@@ -25,6 +25,10 @@ class Dendrogram(NamedTuple):
         _merge(ends, np.arange(len(order), dtype=np.int32), nodes, merges)
         return merges
 
+    def lower_child_first(self) -> "Dendrogram":
+        """SciPy's order of a merge's two nodes."""
+        return self._replace(children=np.sort(self.children, axis=1))
+
     def cut(self, count: int) -> np.ndarray:
         """Labels from all merges but the last `count - 1`, numbered as scikit-learn does."""
         rows = len(self.children) + 1
@@ -47,7 +51,7 @@ class Dendrogram(NamedTuple):
         return rows[self.children]
 
     def as_matrix(self) -> np.ndarray:
-        return np.column_stack([np.sort(self.children, axis=1), self.heights, self.sizes])
+        return np.column_stack(self.lower_child_first())
 
 
 @kernel

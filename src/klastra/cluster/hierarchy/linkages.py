@@ -81,7 +81,7 @@ def require_euclidean(method: str, metric: Any) -> None:
 
 
 def build_dendrogram(X: Rows, method: str, metric: Metric, weights: np.ndarray) -> Dendrogram:
-    if weights.size and not weights.all():
+    if not weights.all():
         return _with_weightless_rows(X, method, metric, weights)
     if method == "single":
         return single_linkage(X, metric)
@@ -129,7 +129,7 @@ def build_dendrogram_along(
 
 
 def _normalised(weights: np.ndarray, size: int) -> tuple[np.ndarray, float]:
-    """Weights of at most 1, so that no product overflows; and their unit."""
+    """Weights below 2, so that no product overflows; and their unit."""
     if not weights.size:
         return np.ones(size), 1.0
     unit = 2.0 ** (math.frexp(weights.max())[1] - 1)
@@ -157,9 +157,7 @@ def _centred(X: Rows) -> np.ndarray:
 
 
 def _in_order(ends: np.ndarray, heights: np.ndarray) -> Dendrogram:
-    dendrogram = Dendrogram.of_edges(ends, heights, np.arange(len(ends) + 1))
-    dendrogram.children.sort(axis=1)
-    return dendrogram
+    return Dendrogram.of_edges(ends, heights, np.arange(len(ends) + 1)).lower_child_first()
 
 
 def _with_weightless_rows(X: Rows, method: str, metric: Metric, weights: np.ndarray) -> Dendrogram:

@@ -15,12 +15,10 @@ def single_linkage(X: Rows, metric: Metric) -> Dendrogram:
     index = index_for(X, metric)
     tree = find_spanning_tree(index)
     # The order of two children decides the clusters' numbers. scikit-learn's depends on the metric.
-    if metric.name in VALID_METRICS["ball_tree"]:
-        orient(tree.ends, int(index.order.argmin()))
-        return Dendrogram.of_edges(tree.ends, tree.weights, index.order)
-    dendrogram = Dendrogram.of_edges(tree.ends, tree.weights, index.order)
-    dendrogram.children.sort(axis=1)
-    return dendrogram
+    if metric.name not in VALID_METRICS["ball_tree"]:
+        return Dendrogram.of_edges(tree.ends, tree.weights, index.order).lower_child_first()
+    orient(tree.ends, int(index.order.argmin()))
+    return Dendrogram.of_edges(tree.ends, tree.weights, index.order)
 
 
 def single_linkage_along(edges: np.ndarray, lengths: np.ndarray, size: int) -> Dendrogram:

@@ -151,7 +151,8 @@ class SpectralClustering(Clusterer):
             return matrix
         if self.affinity in ("nearest_neighbors", "precomputed_nearest_neighbors"):
             links, order = self._neighbors(check_rows(matrix))
-            return sparse.csr_matrix(links[order.argsort()][:, order.argsort()])
+            positions = order.argsort()
+            return sparse.csr_matrix(links[positions][:, positions])
         require_memory(8.0 * matrix.shape[0] ** 2, "The affinity matrix")
         matrix = matrix.astype(np.float64)
         if self.affinity == "rbf" and isinstance(matrix, np.ndarray):
