@@ -16,6 +16,24 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.get_closest_marker("xdist_group") is None)
 
 
+@pytest.fixture(scope="session")
+def dask_cluster():
+    """Two worker processes on loopback. Tests that use it belong to the xdist group "dask"."""
+    from distributed import LocalCluster
+
+    with LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    ) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def client(dask_cluster):
+    with dask_cluster.get_client() as client:
+        client.wait_for_workers(2)
+        yield client
+
+
 @pytest.fixture
 def without_verdicts(monkeypatch):
     """They take most of a small analysis's time, and a named algorithm does not depend on them."""

@@ -13,7 +13,7 @@ from sklearn.base import (
 )
 from sklearn.exceptions import NotFittedError
 
-from klastra.compute.inputs import require
+from klastra.compute.inputs import is_dask, require
 from klastra.compute.progress import listening, print_progress
 from klastra.compute.threads import thread_limit
 
@@ -22,7 +22,11 @@ class Estimator(BaseEstimator):
     n_jobs: int | None
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "labels_")
+        return hasattr(self, "n_features_in_")
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A lazy attribute would take the data along, or a cluster's futures."""
+        return {name: one for name, one in super().__getstate__().items() if not is_dask(one)}
 
     def _require_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():

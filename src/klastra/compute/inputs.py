@@ -56,11 +56,26 @@ def require_memory(size: float, what: str) -> None:
         )
 
 
+def is_dask(value: Any) -> bool:
+    return hasattr(type(value), "__dask_graph__")
+
+
+def refuse_dask(value: Any, name: str, estimator: Any = None) -> None:
+    """Converting a Dask collection would bring all of it into this process."""
+    if is_dask(value):
+        who = "This call" if estimator is None else type(estimator).__name__
+        raise TypeError(
+            f"{who} cannot run distributed, and {name} is a Dask collection. "
+            f"If it fits in memory, pass {name}.compute(); else pass a sample of it."
+        )
+
+
 def check_rows(X: Any, estimator: Any = None, reset: bool = True) -> Rows:
     """`X` as rows of float32 or float64. An estimator records or checks the columns."""
     matrix = X
     is_ready = type(X) is np.ndarray and X.ndim == 2 and X.size and X.flags.carray
     if not (is_ready and X.dtype in (np.float64, np.float32)):
+        refuse_dask(X, "X", estimator)
         matrix = check_array(
             X,
             accept_sparse="csr",
@@ -89,6 +104,7 @@ def _check_columns(estimator: Any, X: Any, reset: bool) -> None:
 def check_weights(sample_weight: Any, rows: int, signed: bool = False) -> np.ndarray:
     if sample_weight is None:
         return UNWEIGHTED
+    refuse_dask(sample_weight, "sample_weight")
     if np.isscalar(sample_weight):
         sample_weight = np.full(rows, sample_weight)
     weights = check_array(

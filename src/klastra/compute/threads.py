@@ -37,6 +37,11 @@ def thread_limit(n_jobs: int | None) -> Iterator[None]:
         _limit.reset(token)
 
 
+def current_limit() -> int | None:
+    """The `n_jobs` in force, to be applied in another process."""
+    return _limit.get()
+
+
 def thread_count() -> int:
     """The limit in force, else OMP_NUM_THREADS, else the cores that affinity and quota allow."""
     if n_jobs := _limit.get():

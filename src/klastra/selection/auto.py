@@ -12,6 +12,7 @@ from sklearn.utils import check_random_state
 from klastra.cluster.base import Clusterer, require_enough_rows
 from klastra.cluster.kmeans.data import Data
 from klastra.compute.inputs import check_rows, require
+from klastra.compute.lazy import lazy_on_dask
 from klastra.compute.pairs import require_finite_values
 from klastra.compute.threads import single_blas_thread, thread_limit
 from klastra.selection.choosing import choose
@@ -88,6 +89,7 @@ class AutoCluster(Clusterer):
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return self
 
+    @lazy_on_dask
     def predict(self, X: Any) -> np.ndarray:
         """The cluster of each row, by the rule that gave `labels_`."""
         self._require_fitted()

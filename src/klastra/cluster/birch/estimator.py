@@ -22,6 +22,7 @@ from klastra.compute.inputs import (
     require_integer,
     require_number,
 )
+from klastra.compute.lazy import lazy_on_dask
 from klastra.compute.points import distance_matrix, middle_of
 from klastra.compute.rows import UNWEIGHTED, Rows, read_only, values_of
 from klastra.compute.threads import thread_limit
@@ -91,12 +92,14 @@ class Birch(CentreClusterer):
         """Fit, and return the rows' labels."""
         return self.fit(X).labels_ if self.compute_labels else self.fit(X).predict(X)
 
+    @lazy_on_dask
     def predict(self, X: Any) -> np.ndarray:
         """The cluster of each row's nearest subcluster."""
         self._require_fitted()
         with thread_limit(self.n_jobs):
             return self._label(check_rows(X, self, reset=False))
 
+    @lazy_on_dask
     def transform(self, X: Any) -> np.ndarray:
         """The distances from the rows to the subclusters, of shape (n_samples, n_subclusters)."""
         self._require_fitted()

@@ -10,6 +10,7 @@ from klastra.cluster.density.dbscan import find_clusters
 from klastra.cluster.density.radius_choice import choose_eps
 from klastra.cluster.searching import KeptRows, SearchingClusterer, if_rows_are_known
 from klastra.compute.inputs import check_rows, check_weights, require_integer, require_number
+from klastra.compute.lazy import lazy_on_dask
 from klastra.compute.pairs import require_finite_values
 from klastra.compute.rows import Rows, as_matrix
 from klastra.compute.threads import thread_limit
@@ -96,6 +97,7 @@ class DBSCAN(SearchingClusterer):
         return self.fit(X, sample_weight=sample_weight).labels_
 
     @if_rows_are_known
+    @lazy_on_dask
     def predict(self, X: Any) -> np.ndarray:
         """The lowest-numbered cluster that has a core row within `eps_` of each row, or -1."""
         self._require_fitted()

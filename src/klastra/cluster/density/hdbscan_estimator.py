@@ -15,6 +15,7 @@ from klastra.compute.inputs import (
     require_integer,
     require_number,
 )
+from klastra.compute.lazy import lazy_on_dask
 from klastra.compute.rows import Rows, take
 from klastra.compute.threads import thread_limit
 
@@ -128,6 +129,7 @@ class HDBSCAN(SearchingClusterer):
         return self.fit(X, sample_weight=sample_weight).labels_
 
     @if_rows_are_known
+    @lazy_on_dask
     def predict(self, X: Any) -> np.ndarray:
         """The label of each row's nearest training row, or -1 if that is too far.
 

@@ -8,6 +8,7 @@ from klastra.cluster.base import require_enough_rows
 from klastra.cluster.hierarchy.dendrogram import Dendrogram
 from klastra.cluster.searching import KeptRows, SearchingClusterer, if_rows_are_known
 from klastra.compute.inputs import check_rows, require_integer
+from klastra.compute.lazy import lazy_on_dask
 from klastra.compute.threads import thread_limit
 
 
@@ -26,6 +27,7 @@ class HierarchicalClusterer(SearchingClusterer):
         return self._dendrogram.cut(int(n_clusters))
 
     @if_rows_are_known
+    @lazy_on_dask
     def predict(self, X: Any) -> np.ndarray:
         """The label of each row's nearest training row."""
         self._require_fitted()

@@ -23,6 +23,7 @@ from klastra.compute.inputs import (
     require_integer,
     require_number,
 )
+from klastra.compute.lazy import lazy_on_dask
 from klastra.compute.points import distance_matrix
 from klastra.compute.progress import warn
 from klastra.compute.rows import as_matrix, take_points
@@ -54,6 +55,7 @@ class BaseKMeans(CentreClusterer):
         """Fit, and return the distances from the rows to the centres."""
         return self.fit(X, sample_weight=sample_weight).transform(X)
 
+    @lazy_on_dask
     def predict(self, X: Any) -> np.ndarray:
         """The nearest centre of each row, as an array of shape (n_samples,)."""
         centres = self._fitted_centres()
@@ -61,6 +63,7 @@ class BaseKMeans(CentreClusterer):
             data = self._read(X, None, reset=False)
             return nearest_centres(data.X, centres, data.frame)[0].labels.view(np.int32)
 
+    @lazy_on_dask
     def transform(self, X: Any) -> np.ndarray:
         """The distances from the rows to the centres, of shape (n_samples, n_clusters)."""
         centres = self._fitted_centres()

@@ -32,6 +32,7 @@ from klastra.compute.inputs import (
     require_integer,
     require_number,
 )
+from klastra.compute.lazy import lazy_on_dask
 from klastra.compute.progress import report, warn
 from klastra.compute.threads import single_blas_thread, thread_limit
 
@@ -150,16 +151,19 @@ class GaussianMixture(DensityMixin, Estimator):
         """Fit, and return `labels_`."""
         return self.fit(X).labels_
 
+    @lazy_on_dask
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest component of each row, as an array of shape (n_samples,)."""
         return self._assign(X)[0]
 
+    @lazy_on_dask
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each component's probability for each row, of shape (n_samples, n_components)."""
         mixture, X = self._mixture(), self._read(X, reset=False)
         with thread_limit(self.n_jobs):
             return self._as_result(responsibilities(X, mixture), X)
 
+    @lazy_on_dask
     def score_samples(self, X: Any) -> np.ndarray:
         """The log of the density at each row, as an array of shape (n_samples,)."""
         mixture, X = self._mixture(), self._read(X, reset=False)

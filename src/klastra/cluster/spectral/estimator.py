@@ -23,6 +23,7 @@ from klastra.compute.inputs import (
     require_memory,
     require_number,
 )
+from klastra.compute.lazy import lazy_on_dask
 from klastra.compute.rows import UNWEIGHTED, Rows, as_matrix
 from klastra.compute.threads import thread_limit
 from klastra.neighbors.choice import build_index
@@ -137,6 +138,7 @@ class SpectralClustering(Clusterer):
         return self
 
     @if_rows_are_known
+    @lazy_on_dask
     def predict(self, X: Any) -> np.ndarray:
         """The label of each row's nearest training row, or nearest landmark."""
         self._require_fitted()
