@@ -65,6 +65,15 @@ def helper(function: Compiled) -> Compiled:
     return compile_as(function, lambda _: function)
 
 
+def method(function: Compiled) -> Compiled:
+    """Call a method as a function. Compiled code inlines this one; Python asks the object."""
+
+    def call(owner: Any, *arguments: Any) -> Any:
+        return getattr(owner, function.__name__)(*arguments)
+
+    return compile_as(call, lambda _: function)
+
+
 def compile_as(name: Compiled, choose: Callable[[Sequence[Any]], Compiled]) -> Compiled:
     """Where compiled code calls `name`, inline the function chosen for the arguments' types."""
 

@@ -101,7 +101,10 @@ def _check_columns(estimator: Any, X: Any, reset: bool) -> None:
         validate_data(estimator, X, reset=reset, skip_check_array=True)
 
 
-def check_weights(sample_weight: Any, rows: int, signed: bool = False) -> np.ndarray:
+def check_weights(
+    sample_weight: Any, rows: int, signed: bool = False, is_part: bool = False
+) -> np.ndarray:
+    """The weights of a part of the rows may all be zero."""
     if sample_weight is None:
         return UNWEIGHTED
     refuse_dask(sample_weight, "sample_weight")
@@ -114,9 +117,13 @@ def check_weights(sample_weight: Any, rows: int, signed: bool = False) -> np.nda
         raise ValueError(f"sample_weight has shape {weights.shape}, but X has {rows} rows.")
     if weights.min() < 0 and not signed:
         raise ValueError(f"sample_weight must not be negative, but holds {weights.min()}.")
-    if not weights.any():
-        raise ValueError("sample_weight is zero for every row.")
+    require_weight(is_part or weights.any())
     return read_only(weights)
+
+
+def require_weight(has_any: Any) -> None:
+    if not has_any:
+        raise ValueError("sample_weight is zero for every row.")
 
 
 def require_finite(X: Rows, result: float) -> None:

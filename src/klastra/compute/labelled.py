@@ -43,9 +43,13 @@ class Sums(NamedTuple):
         summed[:: blocks.size] = _UNSUMMED
         return cls(blocks, anchors_for(X, points), partials, summed)
 
+    def combined(self) -> np.ndarray:
+        """The `partials` as those of one block."""
+        return self.partials[:, : len(self.anchors)].sum(axis=0)
+
     def totals(self) -> tuple[np.ndarray, np.ndarray]:
         """For each label, the sum of offsets from its anchor, and the weight."""
-        total = self.partials[:, : len(self.anchors)].sum(axis=0)
+        total = self.combined()
         return total[:, :-2], total[:, -2]
 
 

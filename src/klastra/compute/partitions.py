@@ -73,6 +73,9 @@ Preparation = Callable[..., tuple[Any, ...]]
 class Partitions:
     """The rows of a Dask array or frame, for passes to run over. Empty partitions are skipped."""
 
+    source: Any
+    """The caller's rows as a Dask array of known size. Unlike the parts, it holds no memory."""
+
     def __init__(self, parts: Sequence[Any], columns: int, dtype: np.dtype) -> None:
         """`parts` are `dask.delayed` objects that give a `Part` each. A first pass counts rows."""
         self.runner, self.dtype = schedule(parts), dtype
@@ -93,7 +96,19 @@ class Partitions:
         shares = [_cut_like(X, companion) for companion in companions]
         make = dask.delayed(partial(_make_part, prepare), name="part", pure=False)
         chunks = zip(X.to_delayed().ravel(), *shares, strict=True)
-        return cls([make(Memo(), *chunk) for chunk in chunks], X.shape[1], X.dtype)
+        made = cls([make(Memo(), *chunk) for chunk in chunks], X.shape[1], X.dtype)
+        made.source = with_sizes(X, made.all_sizes)
+        return made
+
+    def derive(self, prepare: Preparation) -> Self:
+        """Other partitions, each made from one of these."""
+        import dask
+
+        make = dask.delayed(partial(_remake_part, prepare), name="part", pure=False)
+        parts = [make(Memo(), self.runner.partitions[index]) for index in self._indices]
+        made = type(self)(parts, self.shape[1], self.dtype)
+        made.source = self.source
+        return made
 
     def require_rows(self) -> Self:
         if not self.shape[0]:
@@ -112,19 +127,23 @@ class Partitions:
 
     def take(self, chosen: np.ndarray) -> Rows:
         """The chosen rows, brought here."""
-        places = self.starts.searchsorted(chosen, "right") - 1
-        return self.fetch(_take, places, chosen - self.starts[places])
+        return as_rows(self.fetch(_take, *self.locate(chosen)))
+
+    def locate(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The place of each row's part, and its number there."""
+        places = self.starts.searchsorted(rows, "right") - 1
+        return places, rows - self.starts[places]
 
     def fetch(
         self, function: Callable[..., Any], places: np.ndarray, keys: np.ndarray, *arguments: Any
-    ) -> Rows:
-        """A row for each key. `function(part, keys, *arguments)` gives those of a place's part."""
+    ) -> Any:
+        """A row or value for each key, from `function(part, keys, *arguments)` at its place."""
         order = places.argsort(kind="stable")
         used, firsts = np.unique(places[order], return_index=True)
         own = dict(zip(used, zip(np.split(keys[order], firsts[1:])), strict=True))
         found = self.map_some(function, own, *arguments)
         joined = sparse.vstack(found, "csr") if sparse.issparse(found[0]) else np.concatenate(found)
-        return as_rows(joined[order.argsort()])
+        return joined[order.argsort()]
 
 
 def with_sizes(X: Any, sizes: Sequence[int]) -> Any:
@@ -161,6 +180,10 @@ def _cut_like(X: Any, companion: Any) -> Sequence[Any]:
 def _make_part(prepare: Preparation | None, memo: Memo, chunk: Any, *companions: Any) -> Part:
     part = Part(memo, chunk, *(one if one is None else np.asarray(one) for one in companions))
     return Part(memo, *prepare(part.rows, *part.companions)) if prepare and part.size else part
+
+
+def _remake_part(prepare: Preparation, memo: Memo, part: Part) -> Part:
+    return Part(memo, *prepare(part.rows, *part.companions))
 
 
 def _measure(part: Part) -> tuple[int, int]:

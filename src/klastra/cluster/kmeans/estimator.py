@@ -15,6 +15,8 @@ from klastra.compute.inputs import (
     borrowed_generator,
     check_rows,
     check_weights,
+    is_dask,
+    require,
     require_choice,
     require_integer,
 )
@@ -30,7 +32,7 @@ class KMeans(BaseKMeans):
     init : {"k-means++", "random", "farthest"}, array or callable, default="k-means++"
         How to start. "farthest" takes a random row, then each time the row farthest from those
         chosen. An array has shape (n_clusters, n_features); a callable takes
-        `(X, n_clusters, random_state)` and returns one.
+        `(X, n_clusters, random_state)` and returns one. On Dask, "k-means++" is k-means||.
     n_init : int or "auto", default="auto"
         Starts to run; the lowest inertia wins. "auto" is 10 for "random" or a callable, else 1.
     max_iter : int, default=300
@@ -96,15 +98,16 @@ class KMeans(BaseKMeans):
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Cluster `X`: an array, data frame or sparse matrix of shape (n_samples, n_features)."""
+        """Cluster `X`: an array, frame or sparse matrix, in memory or in Dask."""
         with self._fitting(), borrowed_generator(self.random_state) as random:
+            require(not (self.refine and is_dask(X)), "refine", self.refine, "False on Dask")
             data = self._read(X, sample_weight, reset=True)
             require_enough_rows(data.size, self.n_clusters)
             present = data.present()
             tolerance = present.tolerance(self.tol)
             plans = [self._plan_start(present, random) for _ in range(self._count_starts(10))]
             best = best_run(present, self.n_clusters, plans, self.max_iter, tolerance)
-            if self.refine:
+            if self.refine and isinstance(present, Data):
                 best = refine(present, best, self.max_iter, tolerance, random)
             self._keep(data, present, best)
             self.n_iter_ = best.steps

@@ -11,23 +11,24 @@ from sklearn.utils import check_array
 
 from klastra.cluster.base import CentreClusterer
 from klastra.cluster.kmeans.data import Data
-from klastra.cluster.kmeans.lloyd import Clustering, empty_clusters, fill_empty
-from klastra.cluster.kmeans.nearest import nearest_centres
+from klastra.cluster.kmeans.lloyd import Clustering, fill_empty
+from klastra.cluster.kmeans.partitioned import AnyData, PartitionedData
+from klastra.cluster.kmeans.partitioned_starts import PARTITIONED_STARTS
 from klastra.cluster.kmeans.starts import plan_farthest_first, plan_plus_plus, plan_random
 from klastra.compute.inputs import (
     check_rows,
     check_weights,
+    is_dask,
     require,
     require_choice,
     require_finite,
     require_integer,
     require_number,
 )
-from klastra.compute.lazy import lazy_on_dask
+from klastra.compute.lazy import dask_rows, lazy_on_dask, map_method
 from klastra.compute.points import distance_matrix
 from klastra.compute.progress import warn
-from klastra.compute.rows import as_matrix, take_points
-from klastra.compute.sphere import unit_rows
+from klastra.compute.rows import as_matrix
 from klastra.compute.threads import thread_limit
 
 _STARTS = {"k-means++": plan_plus_plus, "random": plan_random, "farthest": plan_farthest_first}
@@ -60,15 +61,14 @@ class BaseKMeans(CentreClusterer):
         """The nearest centre of each row, as an array of shape (n_samples,)."""
         centres = self._fitted_centres()
         with thread_limit(self.n_jobs):
-            data = self._read(X, None, reset=False)
-            return nearest_centres(data.X, centres, data.frame)[0].labels.view(np.int32)
+            return self._read_here(X, None, reset=False).nearest(centres).view(np.int32)
 
     @lazy_on_dask
     def transform(self, X: Any) -> np.ndarray:
         """The distances from the rows to the centres, of shape (n_samples, n_clusters)."""
         centres = self._fitted_centres()
         with thread_limit(self.n_jobs):
-            data = self._read(X, None, reset=False)
+            data = self._read_here(X, None, reset=False)
             dtype = np.result_type(data.dtype, self.cluster_centers_.dtype)
             distances = distance_matrix(data.X, centres, squared=data.spherical, dtype=dtype)
         require_finite(data.X, float(distances[:, 0].max()))
@@ -106,13 +106,14 @@ class BaseKMeans(CentreClusterer):
             is_valid, "init", self.init, "'k-means++', 'random', 'farthest', an array or a function"
         )
 
-    def _read(self, X: Any, sample_weight: Any, reset: bool) -> Data:
+    def _read(self, X: Any, sample_weight: Any, reset: bool) -> AnyData:
+        if not is_dask(X):
+            return self._read_here(X, sample_weight, reset)
+        return PartitionedData.of(dask_rows(X, self, reset), sample_weight, self.metric == "cosine")
+
+    def _read_here(self, X: Any, sample_weight: Any, reset: bool) -> Data:
         rows = check_rows(X, self, reset)
-        weights = check_weights(sample_weight, rows.shape[0])
-        if self.metric == "cosine":
-            rows, is_zero = unit_rows(rows)
-            return Data(rows, weights, spherical=True, is_zero=is_zero)
-        return Data(rows, weights)
+        return Data.of(rows, check_weights(sample_weight, rows.shape[0]), self.metric == "cosine")
 
     def _count_starts(self, if_random: int) -> int:
         is_array = not (isinstance(self.init, str) or callable(self.init))
@@ -129,19 +130,22 @@ class BaseKMeans(CentreClusterer):
             return 1
         return self.n_init
 
-    def _plan_start(self, data: Data, random: np.random.RandomState) -> Callable[[], np.ndarray]:
+    def _plan_start(self, data: AnyData, random: np.random.RandomState) -> Callable[[], np.ndarray]:
         """Take the random numbers for a start, and return what finds its centres in float64."""
         if isinstance(self.init, str):
+            if isinstance(data, PartitionedData):
+                return partial(PARTITIONED_STARTS[self.init], data, int(self.n_clusters), random)
             find_rows = _STARTS[self.init](data, int(self.n_clusters), random)
-            return lambda: take_points(data.X, find_rows())
+            return lambda: data.points(find_rows())
         start = self.init
         if callable(start):
-            start = start(as_matrix(data.X).copy(), self.n_clusters, random_state=random)
+            rows = as_matrix(data.X).copy() if isinstance(data, Data) else data.lazy_rows()
+            start = start(rows, self.n_clusters, random_state=random)
         start = start.toarray() if sparse.issparse(start) else start
         start = check_array(start, dtype=np.float64, input_name="init")
         for axis, wanted, what in (
             (0, self.n_clusters, "clusters"),
-            (1, data.X.shape[1], "features of the data"),
+            (1, data.like.shape[1], "features of the data"),
         ):
             if start.shape[axis] != wanted:
                 raise ValueError(
@@ -150,10 +154,10 @@ class BaseKMeans(CentreClusterer):
                 )
         return partial(data.representable, start.copy())
 
-    def _keep(self, data: Data, present: Data, clustering: Clustering) -> None:
+    def _keep(self, data: AnyData, present: AnyData, clustering: Clustering) -> None:
         """Adopt a clustering of the `present` rows of `data`, with no cluster needlessly empty."""
         centres, labels, squares, _ = fill_empty(present, clustering)
-        if squares == 0 and (empty := empty_clusters(labels, self.n_clusters)).size:
+        if squares == 0 and (empty := present.empty_clusters(labels, self.n_clusters)).size:
             message = (
                 f"Number of distinct clusters ({self.n_clusters - empty.size}) found smaller than "
                 f"n_clusters ({self.n_clusters}): X has no more distinct rows than that."
@@ -162,6 +166,9 @@ class BaseKMeans(CentreClusterer):
         self.cluster_centers_ = centres.astype(data.dtype)
         self._keep_labels(data, *((labels, squares) if present is data else data.label(centres)))
 
-    def _keep_labels(self, data: Data, labels: np.ndarray, squares: float) -> None:
-        self.labels_ = labels.view(np.int32)
+    def _keep_labels(self, data: AnyData, labels: Any, squares: float) -> None:
+        if isinstance(data, Data):
+            self.labels_ = labels.view(np.int32)
+        else:
+            self.labels_ = map_method(self, "predict", data.lazy_rows())
         self.inertia_ = data.inertia(squares)

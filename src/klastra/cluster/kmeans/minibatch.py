@@ -20,8 +20,8 @@ from klastra.cluster.kmeans.bounds import Bounds, make_bounds
 from klastra.cluster.kmeans.data import Data
 from klastra.cluster.kmeans.groups import arrange
 from klastra.cluster.kmeans.nearest import assign_block
+from klastra.cluster.kmeans.partitioned import AnyData
 from klastra.cluster.kmeans.running_means import Means, learn
-from klastra.cluster.kmeans.starts import draw_rows
 from klastra.compute import strips
 from klastra.compute.blocks import MOST_WORK
 from klastra.compute.inputs import require_finite
@@ -32,7 +32,7 @@ from klastra.compute.points import (
     split_for,
 )
 from klastra.compute.progress import report
-from klastra.compute.rows import SparseRows, row_size, take, take_points
+from klastra.compute.rows import SparseRows, row_size, take_points
 from klastra.compute.threads import call_all
 
 _MOST_VALUES_AHEAD = 750_000  # So that the drawn rows stay in the processor's cache.
@@ -86,20 +86,20 @@ class Window(NamedTuple):
 
 
 def descend(
-    data: Data, descent: "Descent", batch: int, stopping: Stopping, random: np.random.RandomState
+    data: AnyData, descent: "Descent", batch: int, stopping: Stopping, random: np.random.RandomState
 ) -> None:
     """Take steps on batches drawn by weight until `stopping` says so."""
     count = len(descent.tallies.weights)
     most_rows = min(
-        _MOST_VALUES_AHEAD / (row_size(data.X) + 8), MOST_WORK / row_work(data.X, count)
+        _MOST_VALUES_AHEAD / (row_size(data.like) + 8), MOST_WORK / row_work(data.like, count)
     )
     # Measuring how far sparse rows' wide centres have drifted would cost more than a step.
     most_ahead = 0 if descent.is_sparse else int(most_rows / batch)
+    sample = data.sampler(random)
 
     def draw(steps: int) -> tuple[Window, Any]:
         state = random.get_state() if most_ahead else None
-        rows = draw_rows(data, random.random_sample(steps * batch))
-        return descent.window(Data(take(data.X, rows), spherical=data.spherical)), state
+        return descent.window(Data(sample(steps * batch), spherical=data.spherical)), state
 
     def take_steps(window: Window, state: Any) -> bool:
         """Return whether the steps ran on undisturbed."""
@@ -134,10 +134,10 @@ def descend(
 class Descent:
     """Centres that move batch by batch. `tallies` is kept up to date."""
 
-    def __init__(self, data: Data, start: np.ndarray, tallies: Tallies, starving: float) -> None:
-        self.is_sparse = isinstance(data.X, SparseRows)
-        self.points, self.groups = arrange(data.X, start.copy(), data.frame, reused=False)
-        refresh(data.X, self.points)
+    def __init__(self, data: AnyData, start: np.ndarray, tallies: Tallies, starving: float) -> None:
+        self.is_sparse = isinstance(data.like, SparseRows)
+        self.points, self.groups = arrange(data.like, start.copy(), data.frame, reused=False)
+        refresh(data.like, self.points)
         sums = np.zeros((0 if self.is_sparse else len(start), start.shape[1] + 1))
         self.means = Means(self.points, self.groups, data.spherical, tallies.weights, sums)
         self.tallies, self.starving = tallies, starving

@@ -8,11 +8,11 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from klastra.cluster.base import require_enough_rows
-from klastra.cluster.kmeans.data import Data
 from klastra.cluster.kmeans.estimator_base import BaseKMeans
-from klastra.cluster.kmeans.lloyd import Clustering, fill_empty
+from klastra.cluster.kmeans.lloyd import fill_empty, label_rows
 from klastra.cluster.kmeans.minibatch import Descent, Stopping, Tallies, descend
-from klastra.compute.inputs import require_choice, require_integer, require_number
+from klastra.cluster.kmeans.partitioned import AnyData
+from klastra.compute.inputs import is_dask, require_choice, require_integer, require_number
 
 
 class MiniBatchKMeans(BaseKMeans):
@@ -106,7 +106,7 @@ class MiniBatchKMeans(BaseKMeans):
             descend(present, descent, batch, stopping, random)
             centres = data.representable(descent.centres())
             if self.compute_labels:
-                self._keep(data, present, Clustering(centres, *present.label(centres), 0))
+                self._keep(data, present, label_rows(present, centres))
             else:
                 self.__dict__.pop("labels_", None)
                 self.inertia_ = present.inertia(stopping.average / batch * present.total_weight)
@@ -119,7 +119,12 @@ class MiniBatchKMeans(BaseKMeans):
         """Take one step on the batch `X`. `labels_` and `inertia_` then describe that batch."""
         with self._fitting():
             is_first = not self.__sklearn_is_fitted__()
-            data = self._read(X, sample_weight, reset=is_first)
+            if is_dask(X):
+                raise TypeError(
+                    "partial_fit takes one batch in memory, and X is a Dask collection. "
+                    "Call fit, or pass one computed partition at a time."
+                )
+            data = self._read_here(X, sample_weight, reset=is_first)
             present = data.present()
             if is_first:
                 require_enough_rows(data.size, self.n_clusters)
@@ -144,7 +149,7 @@ class MiniBatchKMeans(BaseKMeans):
             self.n_steps_ += 1
         return self
 
-    def _start_size(self, data: Data) -> int:
+    def _start_size(self, data: AnyData) -> int:
         size = int(self.init_size or 3 * min(int(self.batch_size), data.size))
         if self.init_size and size < self.n_clusters:
             message = (
@@ -155,19 +160,19 @@ class MiniBatchKMeans(BaseKMeans):
         return min(size if size >= self.n_clusters else 3 * int(self.n_clusters), data.size)
 
     def _best_start(
-        self, data: Data, starts: int, size: int, random: np.random.RandomState
+        self, data: AnyData, starts: int, size: int, random: np.random.RandomState
     ) -> np.ndarray:
         """The start with the lowest inertia on a sample of its own."""
         judge = data.subset(random.randint(0, data.size, size))
         found = (self._sampled_start(data, size, random) for _ in range(starts))
         return next(found) if starts == 1 else min(found, key=lambda start: judge.label(start)[1])
 
-    def _sampled_start(self, data: Data, size: int, random: np.random.RandomState) -> np.ndarray:
+    def _sampled_start(self, data: AnyData, size: int, random: np.random.RandomState) -> np.ndarray:
         sample = data.subset(random.randint(0, data.size, size)) if size < data.size else data
         start = self._plan_start(sample, random)()
         if isinstance(self.init, str) and len({centre.tobytes() for centre in start}) < len(start):
             # Of two equal centres one would starve, while the other averaged two groups for good.
-            return fill_empty(data, Clustering(start, *data.label(start), 0)).centres
+            return fill_empty(data, label_rows(data, start)).centres
         return start
 
     def _check_parameters(self) -> None:

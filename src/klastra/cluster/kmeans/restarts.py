@@ -11,6 +11,7 @@ import numpy as np
 
 from klastra.cluster.kmeans.data import Data
 from klastra.cluster.kmeans.lloyd import Clustering, lloyd
+from klastra.cluster.kmeans.partitioned import AnyData, Sizes
 from klastra.compute.blocks import MOST_WORK
 from klastra.compute.compilation import kernel
 from klastra.compute.points import row_work, split_for
@@ -21,7 +22,7 @@ _LEAST_WORK = 3e5  # Shorter runs spend most of their time holding the GIL.
 
 
 def best_run(
-    data: Data,
+    data: AnyData,
     count: int,
     starts: Sequence[Callable[[], np.ndarray]],
     max_steps: int,
@@ -37,7 +38,7 @@ def best_run(
             yield run(start)
             report("k-means starts", done + 1, len(starts))
 
-    if _suits_threads(data, count, len(starts)):
+    if isinstance(data, Data) and _suits_threads(data, count, len(starts)):
         return reduce_threads(run, _better, starts, "k-means starts")
     return reduce(_better, counted())
 
@@ -52,6 +53,9 @@ def _better(best: Clustering, run: Clustering) -> Clustering:
     """The same clusters under other numbers are no improvement."""
     if run.inertia >= best.inertia:
         return best
+    if isinstance(run.labels, Sizes):  # Rounding must not choose: it varies if a worker is lost.
+        is_alike = sorted(run.labels.rows) == sorted(best.labels.rows)
+        return best if is_alike and run.inertia > best.inertia * (1 - 1e-6) else run
     return best if _is_renumbering(run.labels, best.labels, np.full(len(run.centres), -1)) else run
 
 

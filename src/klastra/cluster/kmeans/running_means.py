@@ -10,8 +10,8 @@ import numpy as np
 
 from klastra.cluster.kmeans.bounds import Bounds
 from klastra.cluster.kmeans.groups import Groups, measure_drift
-from klastra.cluster.kmeans.lloyd import to_sphere
 from klastra.cluster.kmeans.nearest import assign_block
+from klastra.cluster.kmeans.run import to_sphere
 from klastra.compute import simd, strips
 from klastra.compute.compilation import helper, kernel
 from klastra.compute.points import Points, refresh, row_distance

@@ -27,18 +27,11 @@ _STAGE = "k-means starting centres"
 _SHORT_PASSES = 300
 
 
-def draw_rows(data: Data, uniforms: np.ndarray) -> np.ndarray:
-    """Rows drawn by weight, with replacement, one for each number in [0, 1)."""
-    if data.weights.size:
-        return data.cumulative_share.searchsorted(uniforms, "right")
-    return (uniforms * data.size).astype(np.intp)
-
-
 def plan_random(data: Data, count: int, random: np.random.RandomState) -> Plan:
     """Different rows drawn by weight, as far as there are enough."""
     if count * count < data.size:  # A repeat is unlikely, and without one `choice` draws the same.
         state = random.get_state()
-        rows = draw_rows(data, random.random_sample(count))
+        rows = data.draw_rows(random.random_sample(count))
         if len(set(rows.tolist())) == count:
             return rows.copy
         random.set_state(state)
@@ -55,7 +48,7 @@ def plan_plus_plus(
 
 
 def _plus_plus(data: Data, count: int, trials: int, uniforms: np.ndarray) -> np.ndarray:
-    search = Search.from_row(data, draw_rows(data, uniforms[:1]), trials, count)
+    search = Search.from_row(data, data.draw_rows(uniforms[:1]), trials, count)
     chosen = np.empty(count, np.intp)
     is_short = search.blocks.size == data.size and count <= _SHORT_PASSES
     (_compiled_choose if is_short else _choose)(search, uniforms[1:], chosen)
@@ -82,7 +75,7 @@ def plan_farthest_first(data: Data, count: int, random: np.random.RandomState) -
 
 
 def _farthest_first(data: Data, count: int, uniform: np.ndarray) -> np.ndarray:
-    search = Search.from_row(data, draw_rows(data, uniform), 0, count)
+    search = Search.from_row(data, data.draw_rows(uniform), 0, count)
     chosen = search.rows.repeat(count)
     for index in range(1, count):
         load_points(search)
