@@ -34,29 +34,41 @@ def choose_rows(X: Rows, seed: int) -> np.ndarray:
         return np.arange(size)
     drawn = np.sort(random.choice(size, SEARCHED_ROWS, replace=False))
     far = np.setdiff1d(_farthest(X, drawn, random), drawn)
-    both = np.append(drawn, far)
-    rows = matrix_of(X, both)
+    return np.sort(np.append(drawn, rescue(X, drawn, far, random)))
+
+
+def rescue(X: Rows, drawn: np.ndarray, far: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Those of the `far` rows that bring each lone clump among the `drawn` up to size."""
+    rows = matrix_of(X, np.append(drawn, far))
     if (view := plain_view(rows)) is None:
-        return drawn
-    clumps, added = _lone_clumps(view.of(rows)), []
+        return far[:0]
+    clumps, added = _lone_clumps(view.of(rows)), [far[:0]]
     for clump in np.unique(clumps[clumps >= 0]):
-        lacking = _ENOUGH - np.count_nonzero(clumps[:SEARCHED_ROWS] == clump)
-        added.append(random.permutation(far[clumps[SEARCHED_ROWS:] == clump])[: max(lacking, 0)])
-    return np.sort(np.concatenate([drawn, *added]))
+        lacking = _ENOUGH - np.count_nonzero(clumps[: len(drawn)] == clump)
+        added.append(random.permutation(far[clumps[len(drawn) :] == clump])[: max(lacking, 0)])
+    return np.concatenate(added)
 
 
 def matrix_of(X: Rows, chosen: np.ndarray) -> Any:
     return workable(as_matrix(take(X, chosen)))
 
 
-def _farthest(X: Rows, drawn: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """All of the very farthest rows from any well-filled centre, and ever fewer of the next."""
+def filled_centres(X: Rows, drawn: np.ndarray, random: np.random.Generator) -> np.ndarray:
     sample = Data(take(X, drawn))
     plan = plan_plus_plus(sample, _CENTRES, np.random.RandomState(random.integers(2**31)))
     found = lloyd(sample, take_points(sample.X, plan()), 10, 0.0)
-    centres = found.centres[np.bincount(found.labels, minlength=_CENTRES) >= _ENOUGH]
-    data, count = Data(X), max(int(_FAR_SHARE * X.shape[0]), 4 * _ENOUGH)
-    nearness = -data.distances(centres, data.label(centres)[0])
+    return found.centres[np.bincount(found.labels, minlength=_CENTRES) >= _ENOUGH]
+
+
+def remoteness(X: Rows, centres: np.ndarray) -> np.ndarray:
+    data = Data(X)
+    return data.distances(centres, data.label(centres)[0])
+
+
+def _farthest(X: Rows, drawn: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """All of the very farthest rows from any well-filled centre, and ever fewer of the next."""
+    count = max(int(_FAR_SHARE * X.shape[0]), 4 * _ENOUGH)
+    nearness = -remoteness(X, filled_centres(X, drawn, random))
     outer = np.argpartition(nearness, count)[:count]
     ranks = np.unique(np.geomspace(1, count, _FAR_RANKS * 2).astype(np.intp)) - 1
     return outer[nearness[outer].argsort(kind="stable")][ranks]
