@@ -11,6 +11,8 @@ from scipy.spatial.distance import cdist
 import klastra
 from klastra import metrics
 from klastra.compute.progress import report
+from klastra.neighbors.metric import choose_metric
+from klastra.neighbors.regions import Regions
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_matrix
 
@@ -40,6 +42,7 @@ def _steps() -> Iterator[Callable[[], object]]:
             yield partial(_run_estimators, X[:_ONE_BLOCK])
             yield partial(_run_estimators, X)
             yield partial(_run_scores, X[:_ONE_BLOCK])
+        yield partial(_run_regions, noise[:_ONE_BLOCK, :2].astype(dtype))
         yield partial(_run_mixtures, noise.astype(dtype))
         yield partial(_run_estimators, sketched.astype(dtype))
         yield from _search_steps(noise.astype(dtype), scattered.astype(dtype))
@@ -122,6 +125,10 @@ def _run_estimators(X: Matrix) -> None:
 def _run_mixtures(X: np.ndarray) -> None:
     for rows in (X[:_ONE_BLOCK, :2], X):
         klastra.GaussianMixture(2, tol=1e9, random_state=0).fit(rows)
+
+
+def _run_regions(X: np.ndarray) -> None:
+    Regions.of(X, choose_metric(X, "euclidean", {}), 0.1, 2, 1).homes(X)
 
 
 def _run_choice(X: np.ndarray) -> None:

@@ -1,21 +1,28 @@
 """DBSCAN under scikit-learn's contract."""
 
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
+from klastra.cluster.density.core_rows import CoreRows
 from klastra.cluster.density.dbscan import find_clusters
 from klastra.cluster.density.radius_choice import choose_eps
-from klastra.cluster.searching import KeptRows, SearchingClusterer, if_rows_are_known
-from klastra.compute.inputs import check_rows, check_weights, require_integer, require_number
-from klastra.compute.lazy import lazy_on_dask
-from klastra.compute.pairs import require_finite_values
+from klastra.cluster.density.spread.driver import find_spread_clusters
+from klastra.cluster.density.spread.plan import spread_metric
+from klastra.cluster.density.spread.prediction import SpreadCores
+from klastra.cluster.searching import SearchingClusterer, if_rows_are_known
+from klastra.compute.inputs import (
+    check_rows,
+    check_weights,
+    is_dask,
+    require_integer,
+    require_number,
+)
+from klastra.compute.lazy import dask_rows, map_method
 from klastra.compute.rows import Rows, as_matrix
 from klastra.compute.threads import thread_limit
 from klastra.neighbors.choice import index_for, subset
-from klastra.neighbors.lowest import Labels, find_lowest_labels
 from klastra.neighbors.metric import Metric, choose_metric
 
 
@@ -53,7 +60,11 @@ class DBSCAN(SearchingClusterer):
         With `eps="auto"` only: the least `eps` that makes each row core, in rising order.
         Rows of weight 0 are left out.
     n_features_in_, feature_names_in_
+
+    After a fit on a Dask array or frame, the three arrays are Dask arrays.
     """
+
+    _cores: CoreRows | SpreadCores
 
     def __init__(
         self,
@@ -79,6 +90,9 @@ class DBSCAN(SearchingClusterer):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the clusters of `X`. A negative weight can keep its neighbours from being core."""
         with self._fitting():
+            self.__dict__.pop("k_distances_", None)
+            if is_dask(X):
+                return self._fit_spread(dask_rows(X, self), sample_weight)
             rows = check_rows(X, self)
             weights = check_weights(sample_weight, rows.shape[0], signed=self.eps != "auto")
             metric, self.labels_, is_core = self._find_clusters(rows, weights)
@@ -88,8 +102,7 @@ class DBSCAN(SearchingClusterer):
             self.components_ = matrix.compress(is_core, axis=0) if is_dense else matrix[is_core]
             if sparse.isspmatrix(X):
                 self.components_ = sparse.csr_matrix(self.components_)
-            self._cores = _CoreRows(self.components_, metric)
-            self._cores.labels = self.labels_.astype(np.int32)[is_core]
+            self._cores = CoreRows(self.components_, metric, self.labels_.astype(np.int32)[is_core])
         return self
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
@@ -97,11 +110,15 @@ class DBSCAN(SearchingClusterer):
         return self.fit(X, sample_weight=sample_weight).labels_
 
     @if_rows_are_known
-    @lazy_on_dask
     def predict(self, X: Any) -> np.ndarray:
         """The lowest-numbered cluster that has a core row within `eps_` of each row, or -1."""
         self._require_fitted()
         with thread_limit(self.n_jobs):
+            if is_dask(X):
+                rows = dask_rows(X, self, reset=False)
+                if isinstance(self._cores, SpreadCores):
+                    return self._cores.label_lazily(rows, self.eps_)
+                return map_method(self, "predict", rows)
             return self._cores.label(check_rows(X, self, reset=False), self.eps_)
 
     def _check_parameters(self) -> None:
@@ -111,11 +128,20 @@ class DBSCAN(SearchingClusterer):
         if self.p != np.inf:
             require_number("p", self.p, above=self.metric == "minkowski", alternative=None)
 
+    def _metric_options(self) -> dict[str, Any]:
+        options = {"p": self.p} if self.metric in ("minkowski", "wminkowski", "p") else {}
+        return options | (self.metric_params or {})
+
+    def _fit_spread(self, X: Any, weights: Any) -> Self:
+        metric = spread_metric(X.shape[1], self.metric, self._metric_options(), self.eps)
+        self.eps_ = float(self.eps)
+        found = find_spread_clusters(X, metric, self.eps_, int(self.min_samples), weights)
+        self.labels_, self.core_sample_indices_, self.components_, self._cores = found
+        return self
+
     def _find_clusters(self, X: Rows, weights: np.ndarray) -> tuple[Metric, np.ndarray, np.ndarray]:
         """Apart from `fit`, so that the index is gone before the core rows are copied."""
-        options = {"p": self.p} if self.metric in ("minkowski", "wminkowski", "p") else {}
-        metric, index = choose_metric(X, self.metric, options | (self.metric_params or {})), None
-        self.__dict__.pop("k_distances_", None)
+        metric, index = choose_metric(X, self.metric, self._metric_options()), None
         if isinstance(self.eps, str):
             present = np.flatnonzero(weights)
             rows = X if weights.all() else subset(X, present, present, metric.name)
@@ -127,26 +153,6 @@ class DBSCAN(SearchingClusterer):
         else:
             self.eps_ = float(self.eps)
         return metric, *find_clusters(X, metric, self.eps_, int(self.min_samples), weights, index)
-
-
-class _CoreRows(KeptRows):
-    labels: np.ndarray
-
-    def label(self, X: Rows, eps: float) -> np.ndarray:
-        if not self.labels.size:
-            require_finite_values(X, self.metric.name)
-            return np.full(X.shape[0], -1, np.intp)
-        queries, found = self.index.arrange(X), np.empty(X.shape[0], np.int32)
-        limits = np.array([self.index.limit(eps)])
-        find_lowest_labels(self.index, limits, self._by_position, found, None, queries)
-        return queries.by_row(found, np.intp)
-
-    @cached_property
-    def _by_position(self) -> Labels:
-        return Labels.of(self.index, self.index.by_position(self.labels))
-
-    def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"labels": self.labels}
 
 
 def dbscan(

@@ -1,0 +1,1 @@
+"""DBSCAN on rows that are spread over Dask's partitions."""

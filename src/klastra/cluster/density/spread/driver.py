@@ -1,0 +1,85 @@
+"""DBSCAN by regions (after He, Tan, Luo, Feng and Fan 2014), with the labels of the in-memory fit.
+
+1. Each row goes to its home region, and as a guest to those within `eps`.
+2. Each region runs the in-memory algorithm. That settles which of its own rows are core, and joins
+   them into *pieces* of clusters. A piece is named by its *head*, the number of its first core row.
+3. Core rows near a cut go to their hosts again, now with their heads, and link the pieces.
+4. A cluster's lowest head is its first core row, so its number is that head's rank.
+5. Each region labels its rows, and sends the labels back to the partitions.
+
+Only the links between pieces meet in one task. All else, the ranking included, stays spread out.
+"""
+
+from operator import getitem
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from klastra.cluster.density.spread import joining, moving, region
+from klastra.cluster.density.spread.plan import make_plan
+from klastra.cluster.density.spread.prediction import SpreadCores
+from klastra.compute.exchange import Graph, bundles
+from klastra.compute.partitions import Partitions, with_sizes
+from klastra.neighbors.metric import Metric
+
+
+class Clusters(NamedTuple):
+    """Dask arrays in the chunks of the rows, and what `predict` needs."""
+
+    labels: Any
+    core_indices: Any
+    core_rows: Any
+    cores: SpreadCores
+
+
+def find_spread_clusters(
+    X: Any, metric: Metric, eps: float, min_samples: int, weights: Any
+) -> Clusters:
+    """`X` comes from `dask_rows`."""
+    import dask
+    import dask.array
+
+    if np.isscalar(weights):
+        weights = dask.array.full_like(X[:, 0], weights, dtype=np.float64)
+    parts = Partitions.of(X, weights).require_rows()
+    plan, graph, sizes = make_plan(parts, metric, eps, min_samples), Graph(), parts.all_sizes
+    places, runs = plan.places, bundles(sizes, len(plan.places))
+    starts = np.cumsum([0, *sizes])[[run.start for run in runs]]
+    chunks = [graph.use(dask.delayed(part))[0] for part in parts.runner.partitions]
+
+    sent = [graph.call(moving.send_rows, plan, at, *chunks[run]) for at, run in enumerate(runs)]
+    parcels = graph.deliver(graph.each(getitem, sent, 0), is_bulky=True)
+    regions = graph.each(region.find_pieces, plan, starts, parcels)
+
+    borders = graph.deliver(graph.each(joining.send_border, plan, places, regions))
+    merged = graph.call(joining.merge, *graph.each(joining.find_links, plan, borders))
+    asked = graph.each(joining.ask_ranks, starts, places, regions, borders, merged)
+    ranks = graph.each(joining.rank, graph.deliver(asked))
+    offsets = graph.call(joining.count_before, *graph.each(joining.count_ranks, ranks))
+
+    numbering = merged, graph.deliver(ranks), offsets
+    labelled = graph.each(region.label_rows, plan, places, regions, borders, *numbering)
+    answers = graph.deliver(graph.each(getitem, labelled, 0), is_bulky=True)
+    piles = graph.each(getitem, sent, 1)
+    found = graph.each(moving.put_in_order, [sizes[run] for run in runs], answers, piles)
+    chunks = [(found[at], own) for at, run in enumerate(runs) for own in range(len(sizes[run]))]
+    labels, is_core, cores = dask.persist(
+        graph.array([graph.call(_item, *chunk, 0) for chunk in chunks], sizes, np.intp),
+        graph.array([graph.call(_item, *chunk, 1) for chunk in chunks], sizes, bool),
+        graph.array(graph.each(getitem, labelled, 1), [1] * len(places), object),
+        optimize_graph=False,
+    )
+    return Clusters(labels, *_core_rows(with_sizes(X, sizes), is_core), SpreadCores(plan, cores))
+
+
+def _item(found: tuple[list[np.ndarray], ...], chunk: int, kind: int) -> np.ndarray:
+    return found[kind][chunk]
+
+
+def _core_rows(X: Any, is_core: Any) -> tuple[Any, Any]:
+    """Their indices and values. Counting them waits for the fit, and raises its errors."""
+    import dask.array
+
+    counts = is_core.map_blocks(np.sum, keepdims=True, chunks=(1,), dtype=np.intp).compute()
+    indices = dask.array.arange(len(X), chunks=is_core.chunks, dtype=np.intp)
+    return with_sizes(indices[is_core], counts.tolist()), with_sizes(X[is_core], counts.tolist())
