@@ -1,7 +1,7 @@
 """Fits on a Dask cluster of this machine, beside the same fit in memory and beside dask-ml.
 
 The cluster has a one-thread worker for each core, and holds the rows before the clock starts. A
-time includes the labels, computed on the workers. After a small warm-up the best of some fits counts.
+time includes the labels, computed on the workers. After a warm-up the best of some fits counts.
 """
 
 import argparse
