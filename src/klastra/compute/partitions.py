@@ -125,6 +125,12 @@ class Partitions:
         indices = {self._indices[at]: (self._indices[at], *given) for at, given in own.items()}
         return self.runner.run(visit, indices, self._bytes)
 
+    def delayed(self) -> list[Any]:
+        """The parts at the places of `sizes`, as `dask.delayed` objects."""
+        import dask
+
+        return [dask.delayed(self.runner.partitions[index]) for index in self._indices]
+
     def take(self, chosen: np.ndarray) -> Rows:
         """The chosen rows, brought here."""
         return as_rows(self.fetch(_take, *self.locate(chosen)))
@@ -160,7 +166,7 @@ def _cut_like(X: Any, companion: Any) -> Sequence[Any]:
     if companion is None:
         return [None] * X.numblocks[0]
     if not is_dask(companion):
-        companion = dask.array.from_array(np.asarray(companion), name=False)
+        companion = dask.array.from_array(np.asarray(companion), -1, name=False)
     elif hasattr(companion, "to_dask_array"):
         companion = companion.to_dask_array()
     if companion.ndim != 1:

@@ -15,14 +15,14 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils import column_or_1d
 
 from klastra.compute.pairs import require_finite_values, suits_tiles
 from klastra.compute.progress import report
 from klastra.compute.rows import Rows, as_rows, read_only, take_points, without_empty_columns
 from klastra.compute.threads import thread_limit
 from klastra.metrics.core_distances import squared_cores
-from klastra.metrics.partition import Partition, check_labelled
+from klastra.metrics.partition import Partition, require_scorable
+from klastra.metrics.parts import read_labelled, require_sample_size
 from klastra.metrics.sampling import draw_sample
 from klastra.neighbors.choice import build_index
 from klastra.neighbors.spanning import edges_under_cores, lightest_ways_out
@@ -43,10 +43,10 @@ def dbcv_score(
     """How well clusters of any shape are parted by low density, from -1 to 1; higher is better.
 
     It is the mean, over all rows, of their cluster's validity; noise (label -1) counts as 0.
-    Distances are Euclidean. `sample_size` is as in `silhouette_score`.
+    Distances are Euclidean. `sample_size` is as in `silhouette_score`; Dask input needs it.
     """
-    _, sizes, values = _judge(X, labels, sample_size, random_state, n_jobs)
-    return float(np.sum(sizes / len(labels) * values))
+    _, shares, values = _judge(X, labels, sample_size, random_state, n_jobs)
+    return float(np.sum(shares * values))
 
 
 def dbcv_by_cluster(
@@ -58,25 +58,26 @@ def dbcv_by_cluster(
     n_jobs: int | None = None,
 ) -> dict[Any, float]:
     """The validity of each cluster, by its label. The parameters are those of `dbcv_score`."""
-    members, _, values = _judge(X, labels, sample_size, random_state, n_jobs)
-    return dict(zip(column_or_1d(labels)[members].tolist(), values.tolist(), strict=True))
+    names, _, values = _judge(X, labels, sample_size, random_state, n_jobs)
+    return dict(zip(names.tolist(), values.tolist(), strict=True))
 
 
 def _judge(
     X: Any, labels: Any, sample_size: int | None, random_state: Any, n_jobs: int | None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Of each cluster: one of the caller's rows, its size and its validity."""
+    """Of each cluster: its label, its share of all rows and its validity."""
+    require_sample_size(X, sample_size, "DBCV")
     with thread_limit(n_jobs):
-        rows, partition, kept = check_labelled(X, labels, "exclude")
-        partition.require_scorable()
-        sample = draw_sample(rows, partition, "euclidean", sample_size, random_state)
+        labelled = read_labelled(X, labels, "exclude")
+        require_scorable(labelled.sizes)
+        sample = draw_sample(labelled, sample_size, random_state)
         if not can_be_dense(sample.X):
             raise ValueError(
-                f"DBCV needs dense rows, and X is sparse with {rows.shape[1]:,} columns. "
+                f"DBCV needs dense rows, and X is sparse with {sample.X.shape[1]:,} columns. "
                 "Reduce the columns, or pass X.toarray()."
             )
-        members = partition.members if kept is None else kept[partition.members]
-        return members, partition.sizes, validities(sample.X, sample.partition)
+        shares = labelled.sizes / labelled.total
+        return labelled.names, shares, validities(sample.X, sample.partition)
 
 
 def can_be_dense(X: Rows) -> bool:

@@ -6,13 +6,16 @@ columns, and nearly all of them in many. Memory is linear.
 """
 
 import math
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from klastra.compute import simd
 from klastra.compute.blocks import map_blocks, split
 from klastra.compute.compilation import helper, kernel
+from klastra.compute.exchange import Graph
 from klastra.compute.pairs import (
     EUCLIDEAN,
     MANHATTAN,
@@ -26,12 +29,13 @@ from klastra.compute.pairs import (
     tuned_metric,
 )
 from klastra.compute.progress import report
-from klastra.compute.rows import Rows
+from klastra.compute.rows import Rows, as_rows
 from klastra.compute.simd import LANES_64
 from klastra.compute.sphere import unit_rows
 from klastra.compute.threads import map_threads, thread_limit
 from klastra.compute.tile import TILE_POINTS
-from klastra.metrics.partition import Partition, check_labelled
+from klastra.metrics.partition import Partition, require_scorable
+from klastra.metrics.parts import LabelledParts, Piece, read_labelled, require_fixed_metric
 
 _SEPARATION, _DIAMETER = 0, 1
 _SLACK = 1e-9  # More than a tile's error, so that pruning never changes the result.
@@ -54,27 +58,55 @@ def dunn_score(
     one repeated point. The parameters are as in `silhouette_samples`.
     """
     with thread_limit(n_jobs):
-        rows, partition, _ = check_labelled(X, labels, noise, metric)
-        partition.require_scorable()
-        return dunn(rows, partition, metric, options)
+        labelled = read_labelled(X, labels, noise, metric)
+        require_scorable(labelled.sizes)
+        if isinstance(labelled, LabelledParts):
+            return _ratio(*_extremes_of_parts(labelled, options))
+        return dunn(labelled.rows(), labelled.partition, metric, options)
 
 
 def dunn(X: Rows, partition: Partition, metric: Any, options: dict[str, Any]) -> float:
-    if metric in ("cosine", "sqeuclidean") and not options:
-        units, is_zero = unit_rows(X, np.float64) if metric == "cosine" else (X, np.False_)
-        if not is_zero.any():
-            return dunn(units, partition, "euclidean", {}) ** 2
-    if (tuned := tuned_metric(metric, options)) is not None and suits_tiles(X):
-        separation, diameter = _extremes_by_leaves(X, partition, tuned)
-    else:
-        separation, diameter = math.inf, 0.0
-        for rows, chunk in distance_chunks(X, metric, options):
-            is_same = partition.labels[rows, None] == partition.labels
-            separation = min(separation, np.where(is_same, np.inf, chunk).min())
-            diameter = max(diameter, np.where(is_same, chunk, 0).max())
+    return _ratio(*_extremes(X, partition, metric, options))
+
+
+def _ratio(separation: float, diameter: float) -> float:
     if not diameter:
         return math.inf if separation else 0.0
     return float(separation / diameter)
+
+
+def _extremes(X: Rows, partition: Partition, metric: Any, options: dict[str, Any]) -> np.ndarray:
+    if metric in ("cosine", "sqeuclidean") and not options:
+        units, is_zero = unit_rows(X, np.float64) if metric == "cosine" else (X, np.False_)
+        if not is_zero.any():
+            return _extremes(units, partition, "euclidean", {}) ** 2 / (1 + (metric == "cosine"))
+    if (tuned := tuned_metric(metric, options)) is not None and suits_tiles(X):
+        return _extremes_by_leaves(X, partition, tuned)
+    separation, diameter = math.inf, 0.0
+    for rows, chunk in distance_chunks(X, metric, options):
+        is_same = partition.labels[rows, None] == partition.labels
+        separation = min(separation, np.where(is_same, np.inf, chunk).min())
+        diameter = max(diameter, np.where(is_same, chunk, 0).max())
+    return np.array([separation, diameter])
+
+
+def _extremes_of_parts(parts: LabelledParts, options: dict[str, Any]) -> np.ndarray:
+    """Any two rows meet in some pair of partitions."""
+    require_fixed_metric(parts.metric, options)
+    graph = Graph()
+    pairs = combinations(parts.pieces(graph), min(2, len(parts.places)))
+    found = [graph.call(_extremes_of_pieces, parts.metric, options, *pair) for pair in pairs]
+    return _outermost(graph.array(found, [2] * len(found), np.float64).compute().reshape(-1, 2))
+
+
+def _extremes_of_pieces(metric: Any, options: dict[str, Any], *pieces: Piece) -> np.ndarray:
+    matrices, labels = zip(*pieces, strict=True)
+    X = sparse.vstack(matrices, "csr") if sparse.issparse(matrices[0]) else np.vstack(matrices)
+    return _extremes(as_rows(X), Partition.of(np.concatenate(labels)), metric, options)
+
+
+def _outermost(found: Any) -> np.ndarray:
+    return np.array([np.min(found, axis=0)[_SEPARATION], np.max(found, axis=0)[_DIAMETER]])
 
 
 class _Leaves(NamedTuple):
@@ -129,8 +161,7 @@ def _improve(table: Table, leaves: _Leaves, first: int, last: int, known: np.nda
         return extremes
 
     work = (last - first) * leaves.size**2 * (table.rows.shape[1] + 2)
-    found = np.array(map_blocks(search, split(last, work, multiple=1)))
-    return np.array([found[:, _SEPARATION].min(), found[:, _DIAMETER].max()])
+    return _outermost(map_blocks(search, split(last, work, multiple=1)))
 
 
 @kernel

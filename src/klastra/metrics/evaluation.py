@@ -5,10 +5,11 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from klastra.metrics.centroid_scores import Centroids
+from klastra.metrics.centroid_scores import Centroids, sum_by_cluster
 from klastra.metrics.dbcv import can_be_dense, validities
 from klastra.metrics.dunn import dunn
-from klastra.metrics.partition import check_labelled
+from klastra.metrics.partition import is_scorable
+from klastra.metrics.parts import read_labelled, require_sample_size
 from klastra.metrics.sampling import draw_sample
 from klastra.metrics.silhouette import silhouettes
 
@@ -31,13 +32,15 @@ def evaluate(
 
     A score that is undefined, as with a single cluster, is NaN. DBCV counts the noise against the
     clustering. `sample_size` limits the rows that it, the silhouette and the Dunn index see; a
-    sample can only overstate the last.
+    sample can only overstate the last. Dask input needs it.
     """
-    rows, partition, kept = check_labelled(X, labels, "exclude")
-    centroids = Centroids.of(rows, partition) if rows.shape[0] else None
+    require_sample_size(X, sample_size, "evaluate's DBCV")
+    labelled = read_labelled(X, labels, "exclude", summary=sum_by_cluster)
+    sizes = labelled.sizes
+    centroids = Centroids.of(labelled) if len(sizes) else None
     scores = Scores(
-        n_clusters=len(partition.sizes),
-        noise_share=0.0 if kept is None else 1 - len(kept) / len(labels),
+        n_clusters=len(sizes),
+        noise_share=1 - int(sizes.sum()) / labelled.total,
         silhouette=math.nan,
         calinski_harabasz=math.nan,
         davies_bouldin=math.nan,
@@ -45,13 +48,11 @@ def evaluate(
         wcss=centroids.wcss() if centroids else 0.0,
         dbcv=math.nan,
     )
-    if centroids and partition.is_scorable:
+    if centroids and is_scorable(sizes):
         scores["calinski_harabasz"] = centroids.calinski_harabasz()
         scores["davies_bouldin"] = centroids.davies_bouldin()
-        shares = partition.sizes / len(labels)
-        rows, partition, weights = draw_sample(
-            rows, partition, "euclidean", sample_size, random_state
-        )
+        shares = sizes / labelled.total
+        rows, partition, weights = draw_sample(labelled, sample_size, random_state)
         values = silhouettes(rows, partition, "euclidean", {})
         scores["silhouette"] = float(np.average(values, weights=weights))
         scores["dunn"] = dunn(rows, partition, "euclidean", {})

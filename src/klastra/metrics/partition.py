@@ -6,8 +6,9 @@ import numpy as np
 from sklearn.utils import column_or_1d
 
 from klastra.compute.compilation import kernel
-from klastra.compute.inputs import check_rows, require_choice
-from klastra.compute.rows import Rows, as_matrix, as_rows, read_only, take
+from klastra.compute.inputs import check_rows, refuse_dask, require_choice
+from klastra.compute.pairs import require_finite_values
+from klastra.compute.rows import Rows, as_matrix, as_rows, read_only, take, values_of
 
 NOISE = -1
 
@@ -50,17 +51,6 @@ class Partition(NamedTuple):
             raise ValueError("The labels contain NaN. Use -1 for rows that belong to no cluster.")
         return cls(numbers.astype(np.uint32), sizes, members)
 
-    @property
-    def is_scorable(self) -> bool:
-        return 1 < len(self.sizes) < len(self.labels)
-
-    def require_scorable(self) -> None:
-        if not self.is_scorable:
-            raise ValueError(
-                f"Number of labels is {len(self.sizes)}. "
-                "Valid values are 2 to n_samples - 1 (inclusive)"
-            )
-
     def order(self) -> np.ndarray:
         """The row numbers, cluster by cluster."""
         narrow = self.labels.astype(np.min_scalar_type(len(self.sizes)))  # Sorted by radix.
@@ -78,19 +68,68 @@ def _count(
         members[number] = row
 
 
+def is_scorable(sizes: np.ndarray) -> bool:
+    return bool(1 < len(sizes) < sizes.sum())
+
+
+def require_scorable(sizes: np.ndarray) -> None:
+    if not is_scorable(sizes):
+        raise ValueError(
+            f"Number of labels is {len(sizes)}. Valid values are 2 to n_samples - 1 (inclusive)"
+        )
+
+
 class Labelled(NamedTuple):
-    """The rows that a score looks at, and their clusters."""
+    """The caller's rows, and the clusters of those that a score looks at."""
 
     X: Rows
     partition: Partition
-    kept: np.ndarray | None
-    """Which of the caller's rows these are, unless they are all of them."""
+    kept: np.ndarray | None = None
+    """Which rows those are, unless they are all of them."""
+    names: np.ndarray = np.empty(0)
+    """The caller's label for each cluster."""
+    metric: Any = "euclidean"
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return self.partition.sizes
+
+    @property
+    def total(self) -> int:
+        return self.X.shape[0]
+
+    def rows(self) -> Rows:
+        """The kept rows, which are a copy unless they are all."""
+        return self.X if self.kept is None else self.take(np.arange(len(self.kept)))
+
+    def take(self, chosen: np.ndarray) -> Rows:
+        """Some of the kept rows; of precomputed distances, those among them."""
+        chosen = chosen if self.kept is None else self.kept[chosen]
+        if self.metric == "precomputed":
+            return as_rows(as_matrix(self.X)[np.ix_(chosen, chosen)])
+        return take(self.X, chosen)
+
+    def by_row(self, values: Any) -> np.ndarray:
+        """The kept rows' values, with NaN for the others."""
+        spread = np.full(self.total, np.nan, values_of(self.X).dtype)
+        spread[slice(None) if self.kept is None else self.kept] = values
+        return spread
+
+    @np.errstate(all="ignore")
+    def require_finite(self) -> None:
+        """Rows that are left out may hold anything."""
+        if not abs(values_of(self.X).sum(dtype=np.float64)) < 1e300:
+            require_finite_values(self.rows(), self.metric)
+
+
+def check_labels(labels: Any, name: str = "labels") -> np.ndarray:
+    refuse_dask(labels, name)
+    return column_or_1d(labels, input_name=name)
 
 
 def check_labelled(X: Any, labels: Any, noise: str, metric: Any = "euclidean") -> Labelled:
     require_choice("noise", noise, ("cluster", "exclude"))
-    rows = check_rows(X)
-    labels = column_or_1d(labels, input_name="labels")
+    rows, labels, kept = check_rows(X), check_labels(labels), None
     if len(labels) != rows.shape[0]:
         raise ValueError(
             f"Found inconsistent numbers of samples: X has {rows.shape[0]} rows, "
@@ -98,16 +137,8 @@ def check_labelled(X: Any, labels: Any, noise: str, metric: Any = "euclidean") -
         )
     if metric == "precomputed" and rows.shape[0] != rows.shape[1]:
         raise ValueError(f"Precomputed distances must be square, but have shape {rows.shape}.")
-    if noise == "cluster" or not (is_noise := labels == NOISE).any():
-        return Labelled(rows, Partition.of(labels), None)
-    kept = np.flatnonzero(~is_noise)
-    return Labelled(select(rows, kept, metric), Partition.of(labels[kept]), kept)
-
-
-def select(X: Rows, chosen: np.ndarray, metric: Any) -> Rows:
-    """The chosen rows; of precomputed distances, those among them."""
-    return (
-        as_rows(as_matrix(X)[np.ix_(chosen, chosen)])
-        if metric == "precomputed"
-        else take(X, chosen)
-    )
+    if noise == "exclude" and (is_noise := labels == NOISE).any():
+        kept = np.flatnonzero(~is_noise)
+        labels = labels[kept]
+    partition = Partition.of(labels)
+    return Labelled(rows, partition, kept, labels[partition.members], metric)

@@ -14,7 +14,7 @@ import numpy as np
 from sklearn.model_selection import KFold
 from sklearn.utils import column_or_1d
 
-from klastra.compute.inputs import require_integer
+from klastra.compute.inputs import refuse_dask, require_integer
 from klastra.compute.pairs import require_finite_values
 from klastra.compute.threads import single_blas_thread
 from klastra.metrics.partition import Partition, check_labelled
@@ -78,7 +78,9 @@ def regression_gain(
 
 
 def _check(X: Any, y: Any, labels: Any, noise: str) -> tuple[np.ndarray, np.ndarray, Partition]:
-    rows, partition, kept = check_labelled(X, labels, noise)
+    labelled = check_labelled(X, labels, noise)
+    rows, partition, kept = labelled.rows(), labelled.partition, labelled.kept
+    refuse_dask(y, "y")
     if not isinstance(rows, np.ndarray):
         raise ValueError("regression_gain needs dense rows: pass X.toarray().")
     require_finite_values(rows, "euclidean")

@@ -13,13 +13,14 @@ from klastra.compute import simd
 from klastra.compute.blocks import block_pass, split
 from klastra.compute.compilation import kernel
 from klastra.compute.pairs import distance_chunks, suits_tiles, tuned_metric
-from klastra.compute.points import distance_matrix
-from klastra.compute.rows import Rows, read_only, take, values_of
-from klastra.compute.sphere import unit_rows
+from klastra.compute.rows import Rows, read_only, values_of, without_empty_columns
 from klastra.compute.threads import thread_limit
-from klastra.metrics.centroid_scores import PAIRS_AT_ONCE, Centroids
-from klastra.metrics.partition import Partition, check_labelled
+from klastra.metrics.centroid_scores import PAIRS_AT_ONCE, Centroids, sum_by_cluster
+from klastra.metrics.partition import Labelled, Partition, require_scorable
+from klastra.metrics.parts import LabelledParts, read_labelled
 from klastra.metrics.sampling import draw_sample
+from klastra.metrics.silhouette_means import LINEAR, as_points, to_centroids, widths
+from klastra.metrics.silhouette_parts import mean_of_parts, silhouettes_of_parts
 from klastra.metrics.silhouette_scan import scan
 
 
@@ -40,9 +41,10 @@ def silhouette_score(
     cluster is lost. The other parameters are as in `silhouette_samples`.
     """
     with thread_limit(n_jobs):
-        rows, partition, _ = check_labelled(X, labels, noise, metric)
-        partition.require_scorable()
-        rows, partition, weights = draw_sample(rows, partition, metric, sample_size, random_state)
+        labelled = _read(X, labels, noise, metric, is_whole=sample_size is None)
+        if isinstance(labelled, LabelledParts) and sample_size is None:
+            return mean_of_parts(labelled, options)
+        rows, partition, weights = draw_sample(labelled, sample_size, random_state)
         return float(np.average(silhouettes(rows, partition, metric, options), weights=weights))
 
 
@@ -55,19 +57,23 @@ def silhouette_samples(
     n_jobs: int | None = None,
     **options: Any,
 ) -> np.ndarray:
-    """The silhouette of each row, as an array of shape (n_samples,).
+    """The silhouette of each row, as an array of shape (n_samples,); lazy for Dask input.
 
     `metric` and `options` are those of scikit-learn's `pairwise_distances`. With `noise="exclude"`,
     rows labelled -1 are left out and get NaN; by default they are a cluster like any other.
     """
     with thread_limit(n_jobs):
-        rows, partition, kept = check_labelled(X, labels, noise, metric)
-        partition.require_scorable()
-        values = np.full(len(labels), np.nan, values_of(rows).dtype)
-        values[slice(None) if kept is None else kept] = silhouettes(
-            rows, partition, metric, options
-        )
-        return values
+        labelled = _read(X, labels, noise, metric, is_whole=True)
+        if isinstance(labelled, LabelledParts):
+            return silhouettes_of_parts(labelled, options)
+        return labelled.by_row(silhouettes(labelled.rows(), labelled.partition, metric, options))
+
+
+def _read(X: Any, labels: Any, noise: str, metric: Any, is_whole: bool) -> Labelled | LabelledParts:
+    summary = sum_by_cluster if is_whole and metric in LINEAR else None
+    labelled = read_labelled(X, labels, noise, metric, summary)
+    require_scorable(labelled.sizes)
+    return labelled
 
 
 def silhouettes(X: Rows, partition: Partition, metric: Any, options: dict[str, Any]) -> np.ndarray:
@@ -75,16 +81,11 @@ def silhouettes(X: Rows, partition: Partition, metric: Any, options: dict[str, A
     centroids_fit = len(partition.sizes) * X.shape[1] <= max(values_of(X).size, PAIRS_AT_ONCE)
     if (tuned := tuned_metric(metric, options)) is not None and suits_tiles(X):
         own, nearest = scan(X, partition, tuned)
-    elif metric in ("cosine", "sqeuclidean") and not options and centroids_fit:
-        own, nearest = _from_centroids(X, partition, metric == "cosine")
+    elif metric in LINEAR and not options and centroids_fit:
+        own, nearest = _from_centroids(X, partition, metric)
     else:
         own, nearest = _from_chunks(X, partition, metric, options)
-    others = partition.sizes[partition.labels] - 1
-    own /= np.maximum(others, 1)
-    larger = np.maximum(own, nearest)
-    return np.divide(
-        nearest - own, larger, out=np.zeros(len(own)), where=(others > 0) & (larger > 0)
-    )
+    return widths(own, nearest, partition.sizes[partition.labels])
 
 
 def _from_chunks(
@@ -126,28 +127,9 @@ def _reduce(
             first += size
 
 
-def _from_centroids(
-    X: Rows, partition: Partition, is_cosine: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """A row's mean squared distance to a cluster is that to its centroid, plus the variance."""
-    labels, sizes, _ = partition
-    # On the sphere, twice 1 - cosine is the squared distance, plus 1 for each zero row of the pair.
-    X, is_zero = unit_rows(X, np.float64) if is_cosine else (X, np.zeros(len(labels), bool))
-    centroids = Centroids.of(X, partition)
-    spreads = (centroids.squares + np.bincount(labels, is_zero)) / sizes
-    step, found = max(256, PAIRS_AT_ONCE // len(sizes)), []
-    for start in range(0, len(labels), step):
-        rows = np.arange(start, min(start + step, len(labels)))
-        means = distance_matrix(take(centroids.X, rows), centroids.points, True, np.float64)
-        means += spreads
-        found.append(_own_and_nearest(means, labels[rows], sizes))
-    own, nearest = np.hstack(found)
-    return own + is_zero * (sizes[labels] - 2), nearest + is_zero
-
-
-def _own_and_nearest(means: np.ndarray, labels: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """From mean distances to each cluster: the sum over a row's own, and the least other."""
-    at_own = np.arange(len(labels)), labels
-    own = means[at_own] * sizes[labels]
-    means[at_own] = np.inf
-    return np.array([own, means[at_own[0], means.argmin(axis=1)]])
+def _from_centroids(X: Rows, partition: Partition, metric: str) -> tuple[np.ndarray, np.ndarray]:
+    labels = partition.labels
+    X, is_zero = as_points(X, metric)
+    centroids = Centroids.of(Labelled(X, partition))
+    zeros = np.bincount(labels, is_zero)
+    return to_centroids(without_empty_columns(X), labels, is_zero, centroids, zeros)

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 import narwhals as nw
 import numpy as np
 import polars as pl
-from sklearn.utils import check_array, column_or_1d
+from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
 from klastra.analysis.encoded import Encoded, cluster_sizes
-from klastra.metrics.partition import NOISE, Partition
+from klastra.compute.inputs import is_dask, refuse_dask
+from klastra.metrics.partition import NOISE, Partition, check_labels
 from klastra.plot.style import Clusters
 from klastra.tables.frames import read_frame
 from klastra.tables.names import resolve_names
@@ -39,6 +40,7 @@ def rows_of(data: Any) -> Encoded:
         return data._encoded
     if is_estimator(data):
         raise ValueError("an estimator holds no rows to draw: give X first, and then the estimator")
+    refuse_dask(data, "X")
     cells = None
     is_frame = nw.dependencies.is_pandas_like_dataframe(data)  # whose names may repeat
     if is_frame or isinstance(nw.from_native(data, pass_through=True), nw.DataFrame | nw.LazyFrame):
@@ -83,8 +85,9 @@ def clusters_of(summary: Any, labels: np.ndarray) -> Clusters:
 
 
 def _labels_from(model: Any, X: Any, size: int) -> Any:
-    """The rows are taken for those that it was fitted to, if they are as many."""
-    is_own = len(getattr(model, "labels_", ())) == size
+    """The rows are taken for those that it was fitted to, if they are as many and not in Dask."""
+    own = getattr(model, "labels_", ())
+    is_own = not is_dask(own) and len(own) == size
     if is_own or (hasattr(model, "labels_") and not hasattr(model, "predict")):
         return model.labels_
     if not hasattr(model, "predict"):
@@ -94,7 +97,7 @@ def _labels_from(model: Any, X: Any, size: int) -> Any:
 
 def numbered(labels: Any, size: int) -> Labelling:
     """Whole numbers stay, and the negative ones are noise. Other labels become names."""
-    labels = column_or_1d(labels, input_name="labels")
+    labels = check_labels(labels)
     if len(labels) != size:
         raise ValueError(f"there are {size:,} rows, but {len(labels):,} labels")
     partition = Partition.of(labels)

@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn.metrics import pairwise_distances
 from sklearn.utils import check_array
 
+from klastra.compute.inputs import refuse_dask
 from klastra.compute.pairs import CHEBYSHEV, CHUNK_VALUES, MANHATTAN, require_finite_values
 from klastra.compute.rows import Rows, SparseRows, as_matrix, take_points
 from klastra.neighbors.choice import index_for, subset
@@ -21,6 +22,7 @@ def connected_edges(X: Rows, connectivity: Any, metric: Metric) -> tuple[np.ndar
 
     As in scikit-learn, every two components get a link between their nearest rows.
     """
+    refuse_dask(connectivity, "connectivity")
     size = X.shape[0]
     graph = sparse.csr_array(
         check_array(connectivity, accept_sparse=True, input_name="connectivity")

@@ -15,7 +15,13 @@ from klastra.cluster.hierarchy.merging import AVERAGE, COMPLETE, MEAN_SQUARE, WA
 from klastra.cluster.hierarchy.nearest_cluster import Points
 from klastra.cluster.hierarchy.rounds import merge_in_rounds
 from klastra.cluster.hierarchy.single import single_linkage, single_linkage_along
-from klastra.compute.inputs import check_rows, check_weights, require_choice, require_memory
+from klastra.compute.inputs import (
+    check_rows,
+    check_weights,
+    refuse_dask,
+    require_choice,
+    require_memory,
+)
 from klastra.compute.pairs import EUCLIDEAN
 from klastra.compute.points import middle_of
 from klastra.compute.ranges import diameter_of
@@ -58,6 +64,7 @@ def linkage(
         For each merge: its two nodes, its height, and the number of rows below it.
     """
     require_choice("method", method, LINKAGES)
+    refuse_dask(y, "y")
     if np.ndim(y) == 1:
         require_memory(16 * len(y), "The square form of the condensed distances")
         y, metric = squareform(np.asarray(y, np.float64), checks=False), "precomputed"
