@@ -11,13 +11,16 @@ from sklearn.utils import check_random_state
 
 from klastra.cluster.base import Clusterer, require_enough_rows
 from klastra.cluster.kmeans.data import Data
-from klastra.compute.inputs import check_rows, require
-from klastra.compute.lazy import lazy_on_dask
+from klastra.cluster.kmeans.partitioned import PartitionedData
+from klastra.compute.inputs import check_rows, is_dask, require
+from klastra.compute.lazy import dask_rows, lazy_on_dask, map_method
 from klastra.compute.pairs import require_finite_values
+from klastra.compute.partitions import Part, Partitions
+from klastra.compute.rows import Rows
 from klastra.compute.threads import single_blas_thread, thread_limit
 from klastra.selection.choosing import choose
 from klastra.selection.families import ALGORITHMS, USUAL_CLUSTERS
-from klastra.selection.fitting import ranks_by_size
+from klastra.selection.fitting import Labeller, ranks_by_size, ranks_of
 
 
 class AutoCluster(Clusterer):
@@ -38,6 +41,7 @@ class AutoCluster(Clusterer):
     ----------
     labels_ : ndarray of shape (n_samples,)
         Every row is in a cluster, and 0 is the largest. Without structure these are segments.
+        Lazy for Dask input.
     n_clusters_ : int
     structure_ : {"clear", "weak", "none"}
     has_structure_ : bool
@@ -67,19 +71,24 @@ class AutoCluster(Clusterer):
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Find the clusters of `X`: an array, data frame or sparse matrix."""
+        """Find the clusters of `X`: an array, data frame or sparse matrix, or one of Dask's."""
         with self._fitting(), single_blas_thread():
-            rows, allowed = check_rows(X, self), self._allowed()
-            Data(rows).check()
+            rows, allowed = self._read(X), self._allowed()
             require_enough_rows(rows.shape[0], 1 if self.n_clusters is None else allowed[0])
             seed = int(check_random_state(self.random_state).randint(2**31))
             choice = choose(rows, allowed, self._algorithms(), seed)
 
             labeller, count = choice.fitted.labeller, len(choice.stability)
-            labels = labeller.label(rows)
-            ranks = ranks_by_size(labels, count)
+            if isinstance(rows, Partitions):
+                ranks = ranks_of(np.sum(rows.map(_count_labels, labeller, count), axis=0))
+            else:
+                ranks = ranks_by_size(labels := labeller.label(rows), count)
             self._labeller = labeller._replace(owners=ranks[labeller.owners])
-            self.labels_, self.n_clusters_ = ranks[labels], count
+            if isinstance(rows, Partitions):
+                self.labels_ = map_method(self, "predict", rows.source)
+            else:
+                self.labels_ = ranks[labels]
+            self.n_clusters_ = count
             self.stability_ = choice.stability[ranks.argsort()]
             self.structure_, self.has_structure_ = choice.structure, choice.structure != "none"
             self.candidates_, self.n_searched_rows_ = choice.candidates, choice.searched_rows
@@ -103,6 +112,14 @@ class AutoCluster(Clusterer):
         tags.input_tags.sparse = True
         return tags
 
+    def _read(self, X: Any) -> Rows | Partitions:
+        if not is_dask(X):
+            Data(rows := check_rows(X, self)).check()
+            return rows
+        partitions = Partitions.of(dask_rows(X, self)).require_rows()
+        PartitionedData(partitions).check()
+        return partitions
+
     def _check_parameters(self) -> None:
         self._allowed()
         self._algorithms()
@@ -125,3 +142,8 @@ class AutoCluster(Clusterer):
         is_valid = is_listed and all(name in ALGORITHMS for name in names)
         require(is_valid, "algorithms", self.algorithms, f"None or a list of some of {ALGORITHMS}")
         return [name for name in ALGORITHMS if name in names]
+
+
+def _count_labels(part: Part, labeller: Labeller, count: int) -> np.ndarray:
+    with single_blas_thread():
+        return np.bincount(labeller.label(part.rows), minlength=count)

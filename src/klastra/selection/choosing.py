@@ -13,11 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from klastra.compute.partitions import Partitions
 from klastra.compute.rows import Rows, as_rows
 from klastra.selection.candidates import Candidate, list_candidates
 from klastra.selection.fitting import Fitted, Recipe
 from klastra.selection.looks import Contender, in_order_of_merit, look_at
-from klastra.selection.sampling import choose_rows, matrix_of
+from klastra.selection.sampling import SEARCHED_ROWS, choose_rows, matrix_of
 from klastra.selection.segments import cut_into_segments, segment_counts
 from klastra.selection.stability import find_stability
 from klastra.selection.verdicts import Structure, verdict_on
@@ -34,7 +35,13 @@ class Choice(NamedTuple):
     searched_rows: int
 
 
-def choose(X: Rows, allowed: range, algorithms: Sequence[str], seed: int) -> Choice:
+def choose(X: Rows | Partitions, allowed: range, algorithms: Sequence[str], seed: int) -> Choice:
+    most = SEARCHED_ROWS // _ROWS_PER_SEGMENT
+    if isinstance(X, Partitions) and X.shape[0] > SEARCHED_ROWS and allowed[0] > most:
+        raise ValueError(
+            f"For more than {most} clusters AutoCluster runs k-means on all rows, which would "
+            "gather them from Dask. Use KMeans, which runs distributed."
+        )
     sample = matrix_of(X, choose_rows(X, seed))
     looks, contenders = look_at(sample, allowed, algorithms, seed), []
     if verdict_on(looks) != "none":

@@ -86,7 +86,11 @@ def _by_size(labels: np.ndarray) -> np.ndarray:
 
 def ranks_by_size(labels: np.ndarray, count: int) -> np.ndarray:
     """For each label, its number when the largest cluster is 0. Ties keep their order."""
-    return np.argsort(np.argsort(-np.bincount(labels, minlength=count), kind="stable"))
+    return ranks_of(np.bincount(labels, minlength=count))
+
+
+def ranks_of(sizes: np.ndarray) -> np.ndarray:
+    return np.argsort(np.argsort(-sizes, kind="stable"))
 
 
 def cross_table(pieces: np.ndarray, labels: np.ndarray, shape: tuple[int, int]) -> np.ndarray:

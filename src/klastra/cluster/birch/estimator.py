@@ -9,6 +9,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from klastra.cluster.base import CentreClusterer
+from klastra.cluster.birch.merging import merge_partitions
 from klastra.cluster.birch.tree import FeatureTree
 from klastra.cluster.hierarchy.linkages import build_dendrogram
 from klastra.cluster.kmeans.data import Data
@@ -16,14 +17,16 @@ from klastra.cluster.kmeans.nearest import nearest_centres
 from klastra.cluster.searching import KeptRows
 from klastra.compute.inputs import (
     check_rows,
+    is_dask,
     require,
     require_choice,
     require_finite,
     require_integer,
     require_number,
 )
-from klastra.compute.lazy import lazy_on_dask
-from klastra.compute.points import distance_matrix, middle_of
+from klastra.compute.lazy import dask_rows, lazy_on_dask, map_method
+from klastra.compute.partitions import Partitions
+from klastra.compute.points import distance_matrix
 from klastra.compute.rows import UNWEIGHTED, Rows, read_only, values_of
 from klastra.compute.threads import thread_limit
 from klastra.neighbors.metric import choose_metric
@@ -50,7 +53,7 @@ class Birch(CentreClusterer):
     Attributes
     ----------
     labels_ : ndarray of shape (n_samples,)
-        The cluster of each row's nearest subcluster, for the latest rows.
+        The cluster of each row's nearest subcluster, for the latest rows. Lazy for Dask input.
     subcluster_centers_ : ndarray of shape (n_subclusters, n_features)
     subcluster_labels_, subcluster_counts_, subcluster_radii_ : ndarray of shape (n_subclusters,)
     subcluster_linear_sums_ : ndarray of shape (n_subclusters, n_features)
@@ -59,6 +62,7 @@ class Birch(CentreClusterer):
     """
 
     _CENTRES = "subcluster_centers_"
+    _tree: FeatureTree
 
     def __init__(
         self,
@@ -138,23 +142,28 @@ class Birch(CentreClusterer):
 
     def _learn(self, X: Any, is_first: bool) -> Self:
         with self._fitting():
-            rows = check_rows(X, self, reset=is_first)
-            Data(rows).check()
+            tree, branching = None if is_first else copy(self._tree), int(self.branching_factor)
+            threshold = min(float(self.threshold), 1e150)
+            if is_dask(X):
+                partitions = Partitions.of(dask_rows(X, self, reset=is_first)).require_rows()
+                self._tree = merge_partitions(tree, partitions, branching, threshold)
+                X, dtype = partitions.source, partitions.dtype
+            else:
+                X = check_rows(X, self, reset=is_first)
+                Data(X).check()
+                self._tree, dtype = tree or FeatureTree.for_rows(X, branching), values_of(X).dtype
+                self._tree.insert(X, threshold)
             if is_first:
-                origin = middle_of(rows).astype(np.float64)
-                self._tree = FeatureTree(rows, origin, int(self.branching_factor))
-                self._dtype = values_of(rows).dtype
-            self._tree = copy(self._tree)
-            self._tree.insert(rows, min(float(self.threshold), 1e150))
+                self._dtype = dtype
             means, counts, deviations = self._tree.leaf_entries()
             self.subcluster_centers_ = means.astype(self._dtype, copy=False)
             self.subcluster_counts_ = counts.astype(np.int64)
             self.subcluster_radii_ = np.sqrt(deviations / counts)
             self.subcluster_labels_ = self._cluster_subclusters()
-            self._kept = KeptRows(self.subcluster_centers_, choose_metric(rows, "euclidean", {}))
+            self._kept = KeptRows(self.subcluster_centers_, choose_metric(means, "euclidean", {}))
             self.__dict__.pop("labels_", None)
             if self.compute_labels:
-                self.labels_ = self._label(rows)
+                self.labels_ = map_method(self, "predict", X) if is_dask(X) else self._label(X)
         return self
 
     def _centres(self) -> np.ndarray:

@@ -110,10 +110,12 @@ _blend = by_layout(_blend_dense, _blend_sparse)
 
 
 @helper
-def add_row(X: np.ndarray, row: int, point: np.ndarray, nodes: Nodes, entry: int) -> None:
-    count = simd.read(nodes.counts, entry) + 1
+def add_row(
+    X: np.ndarray, row: int, point: np.ndarray, weight: float, nodes: Nodes, entry: int
+) -> None:
+    count = simd.read(nodes.counts, entry) + weight
     simd.write(nodes.counts, entry, count)
-    _blend(X, row, point, nodes, entry, 1 / count)
+    _blend(X, row, point, nodes, entry, weight / count)
 
 
 def _settle_sparse(X: SparseRows, nodes: Nodes, first: int, count: int) -> None:

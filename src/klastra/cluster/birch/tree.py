@@ -3,8 +3,10 @@
 A row goes down to the nearest entry of each node, and joins the leaf's nearest entry if that keeps
 its radius within the threshold; else it starts an entry. A node with too many entries is split
 around its two farthest. A row takes O(columns * branching * depth) time. Of equally near entries
-the first is taken.
+the first is taken. Another tree's entry goes in as a row with a count and a deviation of its own.
 """
+
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -28,6 +30,7 @@ from klastra.compute import simd, strips
 from klastra.compute.blocks import MOST_WORK, round_up
 from klastra.compute.compilation import helper, kernel
 from klastra.compute.inputs import require_memory
+from klastra.compute.points import middle_of
 from klastra.compute.progress import report
 from klastra.compute.rows import Rows, SparseRows, as_matrix, by_layout, read_only, sparse_rows
 from klastra.compute.strips import STRIP
@@ -36,14 +39,27 @@ _COLUMNS_AT_ONCE = 64
 
 
 class FeatureTree:
-    def __init__(self, X: Rows, origin: np.ndarray, branching: int) -> None:
-        """An empty tree for rows like `X`. Means are kept as offsets from `origin`."""
-        self.origin, self.branching, self.is_sparse = origin, branching, isinstance(X, SparseRows)
-        self.nodes = _room(round_up(branching + 1, STRIP), X.shape[1], 1)
+    def __init__(self, origin: np.ndarray, is_sparse: bool, branching: int) -> None:
+        """An empty tree. Means are kept as offsets from `origin`."""
+        self.origin, self.branching, self.is_sparse = origin, branching, is_sparse
+        self.nodes = _room(round_up(branching + 1, STRIP), len(origin), 1)
         self.nodes.state[NODE_COUNT] = 1
+
+    @classmethod
+    def for_rows(cls, X: Rows, branching: int) -> Self:
+        return cls(middle_of(X).astype(np.float64), isinstance(X, SparseRows), branching)
 
     def insert(self, X: Rows, threshold: float) -> None:
         """Add rows, in new arrays: a copy of the tree that was made before stays as it is."""
+        self._insert(X, self.origin, np.empty((0, 2)), threshold)
+
+    def insert_summaries(
+        self, offsets: np.ndarray, counts: np.ndarray, deviations: np.ndarray, threshold: float
+    ) -> None:
+        """As `insert`, for subclusters in the form of `leaf_offsets`."""
+        self._insert(offsets, 0 * self.origin, np.column_stack([counts, deviations]), threshold)
+
+    def _insert(self, X: Rows, origin: np.ndarray, features: np.ndarray, threshold: float) -> None:
         size, done = X.shape[0], 0
         step = int(MOST_WORK / 8 / self.nodes.width / X.shape[1]) + 1
         self._grow(0)
@@ -52,7 +68,7 @@ class FeatureTree:
             rows = self._in_own_layout(X, done, step)
             point, path = np.empty(X.shape[1]), np.empty(self.nodes.state[DEPTH] + 2, np.int64)
             added = _insert_rows(
-                rows, self.origin, self.nodes, self.branching, threshold**2, point, path
+                rows, features[done:], origin, self.nodes, self.branching, threshold**2, point, path
             )
             if not added:
                 self._grow(self.nodes.state[NODE_COUNT] // 2)
@@ -60,14 +76,19 @@ class FeatureTree:
 
     def leaf_entries(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The subclusters' means, counts and sums of squared deviations."""
+        means, counts, deviations = self.leaf_offsets()
+        means += self.origin
+        return means, counts, deviations
+
+    def leaf_offsets(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The same, with the means less `origin`."""
         nodes, leaves, links = self.nodes, [0], self.nodes.links[:, NEXT_LEAF].tolist()
         while links[leaves[-1]] >= 0:
             leaves.append(links[leaves[-1]])
         entries = (np.array(leaves)[:, None] * nodes.width + np.arange(nodes.width)).ravel()
         entries = entries[nodes.counts[entries] > 0]
-        means = strips.read_points(nodes.means, nodes.norms, entries)
-        means += self.origin
-        return means, nodes.counts[entries], nodes.deviations[entries]
+        offsets = strips.read_points(nodes.means, nodes.norms, entries)
+        return offsets, nodes.counts[entries], nodes.deviations[entries]
 
     def _in_own_layout(self, X: Rows, start: int, count: int) -> Rows:
         part = as_matrix(X)[start : start + count]
@@ -98,6 +119,7 @@ def _room(width: int, columns: int, count: int) -> Nodes:
 @kernel
 def _insert_rows(
     X: Rows,
+    features: np.ndarray,
     origin: np.ndarray,
     nodes: Nodes,
     branching: int,
@@ -105,25 +127,29 @@ def _insert_rows(
     point: np.ndarray,
     path: np.ndarray,
 ) -> int:
-    """Return how many rows went in, before the nodes or the path could have run out."""
+    """Return how many rows went in, before the nodes or the path could have run out.
+
+    `features` holds each row's count and deviation, or is empty for plain rows.
+    """
     state = nodes.state
     for row in range(X.shape[0]):
         depth, node = state[DEPTH], state[ROOT]
         if state[NODE_COUNT] + depth + 2 > len(nodes.links) or depth >= path.size:
             return row
         _read_offsets(X, row, origin, point)
+        weight, own = (features[row, 0], features[row, 1]) if len(features) else (1.0, 0.0)
         for level in range(depth + 1):
             entry, square = nearest_entry(X, row, point, nodes, node)
             path[level], count = entry, simd.read(nodes.counts, entry)
             if level == depth:
-                deviation = simd.read(nodes.deviations, entry) + square * (count / (count + 1))
-                if count and deviation <= most_square * (count + 1):
-                    simd.write(nodes.deviations, entry, deviation)
-                else:
-                    entry = _append(nodes, node)
+                deviation = simd.read(nodes.deviations, entry) + own
+                deviation += square * (count * weight / (count + weight))
+                if not (count and deviation <= most_square * (count + weight)):
+                    entry, deviation = _append(nodes, node), own
+                simd.write(nodes.deviations, entry, deviation)
             else:
                 node = simd.read(nodes.children, entry)
-            add_row(X, row, point, nodes, entry)
+            add_row(X, row, point, weight, nodes, entry)
         while nodes.links[node, SIZE] > branching:
             depth -= 1
             above = path[depth] if depth >= 0 else _new_root(nodes)

@@ -6,20 +6,23 @@ Steps and stopping rule are scikit-learn's. All arithmetic is in float64, whatev
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from klastra.cluster.mixture.components import (
-    COVARIANCE_TYPES,
-    FULL,
-    TIED,
-    Components,
-    has_matrices,
-)
+from klastra.cluster.mixture.components import COVARIANCE_TYPES, TIED, Components
 from klastra.cluster.mixture.expectation import describe_rows
 from klastra.cluster.mixture.maximisation import maximise, move_anchors
-from klastra.cluster.mixture.moments import NEGLIGIBLE, Given, empty_moments, find_moments
+from klastra.cluster.mixture.moments import (
+    NEGLIGIBLE,
+    Given,
+    empty_moments,
+    find_moments,
+    split_for,
+    step_work,
+)
+from klastra.cluster.mixture.partitioned import AnyGiven, AnyRows, find_in_parts
 from klastra.cluster.mixture.tied import Scatter
 from klastra.compute.blocks import MOST_WORK, Blocks, split
 from klastra.compute.compilation import compile_as, kernel
@@ -66,7 +69,14 @@ class Mixture(NamedTuple):
         components = Components.around(X[members[:count]], covariance_type)
         if (is_empty := members[:count] < 0).any():  # On a row, such a component would take it.
             components.means[is_empty] = X.mean(axis=0, dtype=np.float64)
-        _take_steps(_Run.of(X, components, Given(labels), regularisation), 1, -math.inf, 0.0)
+        return cls.of_given(X, components, Given(labels), regularisation)
+
+    @classmethod
+    def of_given(
+        cls, X: AnyRows, components: Components, given: AnyGiven, regularisation: Regularisation
+    ) -> Self:
+        """One M step. Of the components only the means count, as points near the new ones."""
+        _take_steps(_Run.of(X, components, given, regularisation), 1, -math.inf, 0.0)
         return cls.of_components(components)
 
     @classmethod
@@ -94,7 +104,7 @@ class Fit(NamedTuple):
 
 
 def fit_mixture(
-    X: np.ndarray,
+    X: AnyRows,
     start: Mixture,
     regularisation: Regularisation,
     max_iter: int,
@@ -109,7 +119,8 @@ def fit_mixture(
     if max_iter == 0:
         return Fit(start, -math.inf, 0, False, np.empty(0))
     run = _Run.of(X, start.components(), Given(), regularisation)
-    interval = interval or min(math.ceil(MOST_WORK / (len(X) * _row_work(run.components))), 256)
+    work = X.shape[0] * step_work(run.components)
+    interval = interval or min(math.ceil(MOST_WORK / work), 256)
     history, converged = [previous], False
     while (done := len(history) - 1) < max_iter and not converged:
         more, converged = _take_steps(run, min(interval, max_iter - done), history[-1], tol)
@@ -138,16 +149,10 @@ def parameter_count(covariance_type: str, components: int, columns: int) -> int:
     return spreads[COVARIANCE_TYPES.index(covariance_type)] + components * (columns + 1) - 1
 
 
-def split_for(X: np.ndarray, components: Components) -> Blocks:
-    """Blocks for a step. Each has enough rows to make its own set of moments worth while."""
-    least_rows = len(components.weights) * (48 if has_matrices(components.kind) else 16)
-    return split(len(X), _row_work(components), least_rows)
-
-
-def require_valid(is_valid: bool, X: np.ndarray, moments: np.ndarray) -> None:
+def require_valid(is_valid: bool, X: AnyRows, moments: np.ndarray) -> None:
     """Name the cause if the covariances from these moments are not valid."""
     if not is_valid:
-        require_finite(X, np.abs(moments).max())
+        _require_finite(X, np.abs(moments).max())
         raise CollapseError(
             "Fitting the mixture model failed because some components have ill-defined "
             "empirical covariance: their rows are too few, or lie in a plane. "
@@ -155,11 +160,16 @@ def require_valid(is_valid: bool, X: np.ndarray, moments: np.ndarray) -> None:
         )
 
 
+def _require_finite(X: AnyRows, result: float) -> None:
+    if isinstance(X, np.ndarray):  # Partitions check their own rows in each pass.
+        require_finite(X, result)
+
+
 class _Run(NamedTuple):
-    X: np.ndarray
+    X: AnyRows
     blocks: Blocks
     components: Components
-    given: Given
+    given: AnyGiven
     regularisation: np.ndarray
     anchors: np.ndarray
     moments: np.ndarray
@@ -167,16 +177,25 @@ class _Run(NamedTuple):
 
     @classmethod
     def of(
-        cls, X: np.ndarray, components: Components, given: Given, regularisation: Regularisation
+        cls, X: AnyRows, components: Components, given: AnyGiven, regularisation: Regularisation
     ) -> Self:
-        X, added = _rows_for(X, components), np.full(X.shape[1], regularisation, float)
-        blocks = split_for(X, components)
-        if blocks.size >= len(X):  # Copying so few rows spares a second compiled driver.
-            X = read_only(X.astype(np.float64, copy=False))
+        size, columns = X.shape
+        if isinstance(X, np.ndarray):
+            X, blocks = _rows_for(X, components), split_for(X, components)
+            if blocks.size >= size:  # Copying so few rows spares a second compiled driver.
+                X = read_only(X.astype(np.float64, copy=False))
+        else:
+            _require_columns(columns, components)
+            blocks = Blocks(size, 1)  # The parts cut their own. This only tells that they are many.
         anchors, moments = components.means.copy(), empty_moments(components)
-        is_long = components.kind == TIED and blocks.size < len(X) and X.shape[1] > NARROW
-        scatter = Scatter() if is_long else None
+        is_long = components.kind == TIED and blocks.size < size and columns > NARROW
+        scatter = Scatter(_finder(X)) if is_long else None
+        added = np.full(columns, regularisation, float)
         return cls(X, blocks, components, given, added, anchors, moments, scatter)
+
+
+def _finder(X: AnyRows) -> Callable[..., float]:
+    return find_moments if isinstance(X, np.ndarray) else find_in_parts
 
 
 def _plain_pass(run: _Run) -> float:
@@ -185,9 +204,8 @@ def _plain_pass(run: _Run) -> float:
 
 def _any_pass(run: _Run) -> float:
     X, blocks, components, given, _, anchors, moments, scatter = run
-    if scatter is None:
-        return _plain_pass(run)
-    return scatter.find_moments(blocks, X, components, given, anchors, moments)
+    find = _finder(X) if scatter is None else scatter.find_moments
+    return find(blocks, X, components, given, anchors, moments)
 
 
 _pass = compile_as(_any_pass, lambda _: _plain_pass)
@@ -198,7 +216,7 @@ def _steps(run: _Run, history: np.ndarray, previous: float, tol: float) -> tuple
     X, _, components, _, regularisation, anchors, moments, _ = run
     for step in range(history.size):
         for is_repeat in range(2):
-            history[step] = _pass(run) / len(X)
+            history[step] = _pass(run) / X.shape[0]
             if is_repeat or not move_anchors(components.kind, moments, regularisation, anchors):
                 break
         is_valid = maximise(moments, regularisation, anchors, components)
@@ -214,9 +232,10 @@ _compiled_steps = kernel(_steps)
 
 def _take_steps(run: _Run, count: int, previous: float, tol: float) -> tuple[list[float], bool]:
     """Return the mean log-likelihood of each of at most `count` steps, and if they converged."""
-    steps, history = _steps if run.blocks.size < len(run.X) else _compiled_steps, np.empty(count)
+    steps = _steps if run.blocks.size < run.blocks.rows else _compiled_steps
+    history = np.empty(count)
     taken, converged, is_valid = steps(run, history, float(previous), float(tol))
-    require_finite(run.X, abs(history[taken - 1]))
+    _require_finite(run.X, abs(history[taken - 1]))
     require_valid(is_valid, run.X, run.moments)
     return history[:taken].tolist(), bool(converged)
 
@@ -226,18 +245,16 @@ def _describe(
 ) -> tuple[np.ndarray, np.ndarray]:
     components = mixture.components()
     X, labels, densities = _rows_for(X, components), np.empty(len(X), np.int32), np.empty(len(X))
-    blocks = split(len(X), _row_work(components))
+    blocks = split(len(X), step_work(components))
     require_finite(X, describe_rows(blocks, X, components, cutoff, labels, densities, shares))
     return labels, densities
 
 
+def _require_columns(given: int, components: Components) -> None:
+    if given != (columns := components.means.shape[1]):
+        raise ValueError(f"X has {given} columns, but the mixture has {columns}.")
+
+
 def _rows_for(X: np.ndarray, components: Components) -> np.ndarray:
-    if X.shape[1] != (columns := components.means.shape[1]):
-        raise ValueError(f"X has {X.shape[1]} columns, but the mixture has {columns}.")
+    _require_columns(X.shape[1], components)
     return read_only(np.ascontiguousarray(X, np.float32 if X.dtype == np.float32 else np.float64))
-
-
-def _row_work(components: Components) -> float:
-    count, columns = components.means.shape
-    triangles = (count if components.kind == FULL else has_matrices(components.kind)) + 1
-    return count * (40 + 2 * columns) + has_matrices(components.kind) * triangles * columns**2 / 2

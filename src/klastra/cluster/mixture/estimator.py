@@ -23,16 +23,19 @@ from klastra.cluster.mixture.em import (
     parameter_count,
     responsibilities,
 )
+from klastra.cluster.mixture.partitioned import AnyRows, require_dense
 from klastra.cluster.mixture.starts import METHODS, check_given, check_shaped, draw_start
 from klastra.compute.inputs import (
     borrowed_generator,
     check_rows,
+    is_dask,
     require,
     require_choice,
     require_integer,
     require_number,
 )
-from klastra.compute.lazy import lazy_on_dask
+from klastra.compute.lazy import dask_rows, lazy_on_dask, map_method
+from klastra.compute.partitions import Part, Partitions
 from klastra.compute.progress import report, warn
 from klastra.compute.threads import single_blas_thread, thread_limit
 
@@ -78,7 +81,7 @@ class GaussianMixture(DensityMixin, Estimator):
         Of shape (n_components, n_features, n_features) if "full", (n_features, n_features) if
         "tied", (n_components, n_features) if "diag" and (n_components,) if "spherical".
     labels_ : ndarray of shape (n_samples,)
-        Always what `predict` gives for the same rows.
+        Always what `predict` gives for the same rows. Lazy for Dask input.
     converged_ : bool
     n_iter_ : int
         Steps of the run that was kept.
@@ -127,18 +130,21 @@ class GaussianMixture(DensityMixin, Estimator):
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Fit to `X`: an array or data frame of shape (n_samples, n_features)."""
+        """Fit to `X`: an array or frame of shape (n_samples, n_features), in memory or in Dask."""
         with self._fitting():
             is_warm = self.warm_start and self.__sklearn_is_fitted__()
-            X = self._read(X, reset=not is_warm)
-            if len(X) < max(self.n_components, 2):
+            X = self._read_any(X, reset=not is_warm)
+            if X.shape[0] < max(self.n_components, 2):
                 raise ValueError(
                     "Expected n_samples >= n_components, and at least 2, "
-                    f"but got n_components = {self.n_components}, n_samples = {len(X)}."
+                    f"but got n_components = {self.n_components}, n_samples = {X.shape[0]}."
                 )
             best = reduce(_better, self._runs(X, is_warm))
             self._keep(best, X.dtype)
-            self.labels_ = assign(X, self._mixture())[0]
+            if isinstance(X, Partitions):
+                self.labels_ = map_method(self, "predict", X.source)
+            else:
+                self.labels_ = assign(X, self._mixture())[0]
         if best.steps and not best.converged:
             message = (
                 f"Best performing initialization did not converge in {best.steps} steps. "
@@ -154,7 +160,9 @@ class GaussianMixture(DensityMixin, Estimator):
     @lazy_on_dask
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest component of each row, as an array of shape (n_samples,)."""
-        return self._assign(X)[0]
+        mixture, X = self._mixture(), self._read(X, reset=False)
+        with thread_limit(self.n_jobs):
+            return assign(X, mixture)[0]
 
     @lazy_on_dask
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -172,17 +180,18 @@ class GaussianMixture(DensityMixin, Estimator):
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean log-likelihood of the rows."""
-        return float(self._assign(X)[1].mean())
+        total, size = self._log_likelihood(X)
+        return total / size
 
     def bic(self, X: Any) -> float:
         """The Bayesian information criterion; lower is better."""
-        densities = self._assign(X)[1]
-        return float(self._n_parameters() * math.log(len(densities)) - 2 * densities.sum())
+        total, size = self._log_likelihood(X)
+        return self._n_parameters() * math.log(size) - 2 * total
 
     def aic(self, X: Any) -> float:
         """Akaike's information criterion; lower is better."""
-        densities = self._assign(X)[1]
-        return float(2 * self._n_parameters() - 2 * densities.sum())
+        total, _ = self._log_likelihood(X)
+        return 2 * self._n_parameters() - 2 * total
 
     def sample(self, n_samples: int = 1) -> tuple[np.ndarray, np.ndarray]:
         """Draw rows from the mixture. Return them and their components, in the order of those."""
@@ -221,12 +230,14 @@ class GaussianMixture(DensityMixin, Estimator):
         return values
 
     def _read(self, X: Any, reset: bool) -> np.ndarray:
-        rows = None if sparse.issparse(X) else check_rows(X, self, reset)
-        if not isinstance(rows, np.ndarray):
-            raise TypeError("GaussianMixture takes no sparse data. Use X.toarray().")
-        return rows
+        return require_dense(X if sparse.issparse(X) else check_rows(X, self, reset))
 
-    def _runs(self, X: np.ndarray, is_warm: bool) -> Iterator[Fit]:
+    def _read_any(self, X: Any, reset: bool) -> AnyRows:
+        if not is_dask(X):
+            return self._read(X, reset)
+        return Partitions.of(dask_rows(X, self, reset), prepare=_dense_part).require_rows()
+
+    def _runs(self, X: AnyRows, is_warm: bool) -> Iterator[Fit]:
         regularisation = self._regularisation(X.shape[1])
         starts = [self._mixture()] if is_warm else self._starts(X, regularisation)
         previous = getattr(self, "lower_bound_", -math.inf) if is_warm else -math.inf
@@ -234,7 +245,7 @@ class GaussianMixture(DensityMixin, Estimator):
         for start in starts:
             yield fit_mixture(X, start, regularisation, self.max_iter, self.tol, previous, interval)
 
-    def _starts(self, X: np.ndarray, regularisation: Regularisation) -> Iterator[Mixture]:
+    def _starts(self, X: AnyRows, regularisation: Regularisation) -> Iterator[Mixture]:
         count, kind = int(self.n_components), self.covariance_type
         parts = (self.weights_init, self.means_init, self.precisions_init)
         given = check_given(*parts, kind, count, X.shape[1])
@@ -272,16 +283,27 @@ class GaussianMixture(DensityMixin, Estimator):
         covariances = getattr(self, "covariances_", np.empty(0))  # Only `sample` needs them.
         return Mixture(self.weights_, means, covariances, self.covariance_type, factors)
 
-    def _assign(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        mixture, X = self._mixture(), self._read(X, reset=False)
+    def _log_likelihood(self, X: Any) -> tuple[float, int]:
+        """Its sum over the rows, and their number."""
+        mixture, X = self._mixture(), self._read_any(X, reset=False)
         with thread_limit(self.n_jobs):
-            return assign(X, mixture)
+            if isinstance(X, Partitions):
+                return float(sum(X.map(_log_likelihood_of_part, mixture))), X.shape[0]
+            return float(assign(X, mixture)[1].sum()), len(X)
 
     def _as_result(self, values: np.ndarray, X: np.ndarray) -> np.ndarray:
         return values.astype(np.result_type(X, np.asarray(self.means_)), copy=False)
 
     def _n_parameters(self) -> int:
         return parameter_count(self.covariance_type, *np.shape(self.means_))
+
+
+def _dense_part(X: Any) -> tuple[np.ndarray]:
+    return (require_dense(X),)
+
+
+def _log_likelihood_of_part(part: Part, mixture: Mixture) -> float:
+    return assign(part.matrix, mixture)[1].sum()
 
 
 def _better(best: Fit, run: Fit) -> Fit:

@@ -14,11 +14,11 @@ from typing import NamedTuple
 import numpy as np
 
 from klastra.cluster.mixture.batch import BATCH, close_batch, first_of, first_rows, open_batch
-from klastra.cluster.mixture.components import Components, has_matrices
+from klastra.cluster.mixture.components import FULL, Components, has_matrices
 from klastra.cluster.mixture.costs import find_costs
 from klastra.cluster.mixture.expectation import log_likelihood, share_out
 from klastra.compute import simd
-from klastra.compute.blocks import Blocks, round_up
+from klastra.compute.blocks import Blocks, round_up, split
 from klastra.compute.compilation import compile_as, helper, kernel
 from klastra.compute.progress import listening
 from klastra.compute.simd import LANES_64
@@ -43,6 +43,19 @@ def empty_moments(components: Components) -> np.ndarray:
     count, columns = components.means.shape
     side = round_up(columns + 1, 2)
     return np.zeros((count, side if has_matrices(components.kind) else 2, side))
+
+
+def split_for(X: np.ndarray, components: Components) -> Blocks:
+    """Blocks for a step. Each has enough rows to make its own set of moments worth while."""
+    least_rows = len(components.weights) * (48 if has_matrices(components.kind) else 16)
+    return split(len(X), step_work(components), least_rows)
+
+
+def step_work(components: Components) -> float:
+    """Multiply-adds for a row, at most."""
+    count, columns = components.means.shape
+    triangles = (count if components.kind == FULL else has_matrices(components.kind)) + 1
+    return count * (40 + 2 * columns) + has_matrices(components.kind) * triangles * columns**2 / 2
 
 
 @kernel
