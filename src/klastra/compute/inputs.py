@@ -14,6 +14,7 @@ from scipy import sparse
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import validate_data
 
+from klastra.compute.plain import plain_matrix, plain_names
 from klastra.compute.rows import UNWEIGHTED, Rows, as_matrix, as_rows, read_only, values_of
 
 
@@ -72,32 +73,32 @@ def refuse_dask(value: Any, name: str, estimator: Any = None) -> None:
 
 def check_rows(X: Any, estimator: Any = None, reset: bool = True) -> Rows:
     """`X` as rows of float32 or float64. An estimator records or checks the columns."""
-    matrix = X
-    is_ready = type(X) is np.ndarray and X.ndim == 2 and X.size and X.flags.carray
-    if not (is_ready and X.dtype in (np.float64, np.float32)):
+    if (matrix := plain_matrix(X)) is None:
         refuse_dask(X, "X", estimator)
         matrix = check_array(
             X,
             accept_sparse="csr",
             dtype=[np.float64, np.float32],
-            order="C",
             ensure_all_finite=False,
             estimator=estimator,
             input_name="X",
         )
-        if not (sparse.issparse(matrix) or matrix.flags.aligned):
-            matrix = matrix.copy()
+        matrix = matrix if sparse.issparse(matrix) else plain_matrix(np.asarray(matrix))
     if estimator is not None:
         _check_columns(estimator, X, reset)
     return as_rows(matrix)
 
 
 def _check_columns(estimator: Any, X: Any, reset: bool) -> None:
-    # Looking for column names would take longer than many a fit, and a plain array has none.
-    is_unnamed = type(X) is np.ndarray and not hasattr(estimator, "feature_names_in_")
-    if is_unnamed and reset:
+    names = plain_names(X)
+    if names is not None and reset:
         estimator.n_features_in_ = X.shape[1]
-    elif not is_unnamed or X.shape[1] != getattr(estimator, "n_features_in_", None):
+        vars(estimator).pop("feature_names_in_", None)
+        if names:
+            estimator.feature_names_in_ = np.array(names, object)
+        return
+    is_known = names == list(getattr(estimator, "feature_names_in_", ()))
+    if not (is_known and X.shape[1] == getattr(estimator, "n_features_in_", None)):
         validate_data(estimator, X, reset=reset, skip_check_array=True)
 
 
