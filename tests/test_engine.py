@@ -129,7 +129,9 @@ def test_progress_is_reported_and_an_interrupted_fit_changes_nothing(estimator, 
 
     X = awkward("blobs", 0, 90_000, 3)
     model = estimator(9, verbose=1, random_state=0).fit(X)
-    assert "steps: 2 of at most" in capsys.readouterr().out
+    assert (
+        "Iteration 1," if estimator is KMeans else "steps: 2 of at most"
+    ) in capsys.readouterr().out
     with listening(interrupt), pytest.raises(KeyboardInterrupt):
         model.set_params(verbose=0).fit(X[:, :2])
     assert capsys.readouterr().out == ""

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from klastra.cluster import HDBSCAN as HDBSCAN
     from klastra.cluster import AgglomerativeClustering as AgglomerativeClustering
     from klastra.cluster import Birch as Birch
+    from klastra.cluster import FeatureAgglomeration as FeatureAgglomeration
     from klastra.cluster import GaussianMixture as GaussianMixture
     from klastra.cluster import Genie as Genie
     from klastra.cluster import KMeans as KMeans
@@ -46,6 +47,7 @@ _HOMES = {
     "AgglomerativeClustering": "cluster",
     "Birch": "cluster",
     "DBSCAN": "cluster",
+    "FeatureAgglomeration": "cluster",
     "GaussianMixture": "cluster",
     "Genie": "cluster",
     "HDBSCAN": "cluster",

@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from klastra.compute.elsewhere import missing_name
+
 if TYPE_CHECKING:
     from klastra.cluster.birch.estimator import Birch as Birch
     from klastra.cluster.density.dbscan_estimator import DBSCAN as DBSCAN
@@ -11,9 +13,13 @@ if TYPE_CHECKING:
     from klastra.cluster.hierarchy.agglomerative import (
         AgglomerativeClustering as AgglomerativeClustering,
     )
+    from klastra.cluster.hierarchy.features import FeatureAgglomeration as FeatureAgglomeration
     from klastra.cluster.hierarchy.genie import Genie as Genie
     from klastra.cluster.hierarchy.linkages import linkage as linkage
+    from klastra.cluster.hierarchy.trees import linkage_tree as linkage_tree
+    from klastra.cluster.hierarchy.trees import ward_tree as ward_tree
     from klastra.cluster.kmeans.estimator import KMeans as KMeans
+    from klastra.cluster.kmeans.estimator import k_means as k_means
     from klastra.cluster.kmeans.estimator import kmeans_plusplus as kmeans_plusplus
     from klastra.cluster.kmeans.minibatch_estimator import MiniBatchKMeans as MiniBatchKMeans
     from klastra.cluster.mixture.estimator import GaussianMixture as GaussianMixture
@@ -24,6 +30,7 @@ _HOMES = {
     "AgglomerativeClustering": "hierarchy.agglomerative",
     "Birch": "birch.estimator",
     "DBSCAN": "density.dbscan_estimator",
+    "FeatureAgglomeration": "hierarchy.features",
     "GaussianMixture": "mixture.estimator",
     "Genie": "hierarchy.genie",
     "HDBSCAN": "density.hdbscan_estimator",
@@ -31,9 +38,12 @@ _HOMES = {
     "MiniBatchKMeans": "kmeans.minibatch_estimator",
     "SpectralClustering": "spectral.estimator",
     "dbscan": "density.dbscan_estimator",
+    "k_means": "kmeans.estimator",
     "kmeans_plusplus": "kmeans.estimator",
     "linkage": "hierarchy.linkages",
+    "linkage_tree": "hierarchy.trees",
     "spectral_clustering": "spectral.estimator",
+    "ward_tree": "hierarchy.trees",
 }
 
 __all__ = [*_HOMES]
@@ -41,7 +51,7 @@ __all__ = [*_HOMES]
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        raise missing_name(__name__, name, "sklearn.cluster", "sklearn.mixture")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 

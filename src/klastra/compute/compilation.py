@@ -26,7 +26,7 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
 from klastra.compute.kernel_cache import KernelCache
-from klastra.compute.progress import report
+from klastra.compute.progress import report, say
 
 Compiled = Callable[..., Any]
 
@@ -150,3 +150,4 @@ def _report_nothing(stage: str, done: int, total: int) -> None:
 
 
 compile_as(report, lambda _: _report_nothing)
+compile_as(say, lambda _: lambda message, *values: None)

@@ -59,6 +59,12 @@ def print_progress(progress: Progress) -> None:
     print(f"{progress.stage}: {progress.done} of at most {progress.total}")
 
 
+def say(message: str, *values: object) -> None:
+    """A line for `verbose` alone, with the values put into its braces."""
+    if is_verbose():
+        print(message.format(*values))
+
+
 def is_verbose() -> bool:
     """Whether every step is to be printed, even at some cost in speed."""
     return _listener.get() is print_progress

@@ -1,5 +1,8 @@
 """Scores of a clustering: from the data alone, and against classes, a target or another model."""
 
+from typing import TYPE_CHECKING
+
+from klastra.compute.elsewhere import missing_name
 from klastra.metrics.centroid_scores import calinski_harabasz_score, davies_bouldin_score, wcss
 from klastra.metrics.dbcv import dbcv_by_cluster, dbcv_score
 from klastra.metrics.dunn import dunn_score
@@ -25,3 +28,8 @@ __all__ = [
     "silhouette_score",
     "wcss",
 ]
+
+if not TYPE_CHECKING:  # Else a checker would take any name for one that exists.
+
+    def __getattr__(name: str) -> None:
+        raise missing_name(__name__, name, "sklearn.metrics", "sklearn.metrics.cluster")

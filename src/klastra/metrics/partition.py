@@ -44,11 +44,12 @@ class Partition(NamedTuple):
     def _by_sorting(cls, labels: np.ndarray) -> "Partition":
         try:
             names, members, numbers, sizes = np.unique(labels, True, True, True)
-            is_missing = bool((names != names).any())
+            has_nan = (names != names).any()
         except TypeError as error:
             raise ValueError("The labels are of mixed types, or some are missing.") from error
-        if is_missing:
-            raise ValueError("The labels contain NaN. Use -1 for rows that belong to no cluster.")
+        if has_nan or (names.dtype.kind == "f" and np.isinf(names).any()):
+            cause = "NaN" if has_nan else "infinity"
+            raise ValueError(f"Input labels contains {cause}. Use -1 for rows in no cluster.")
         return cls(numbers.astype(np.uint32), sizes, members)
 
     def order(self) -> np.ndarray:

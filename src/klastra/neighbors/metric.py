@@ -130,7 +130,8 @@ def require_square(X: Rows) -> None:
     if X.shape[0] != X.shape[1]:
         require_finite_values(X, "precomputed")
         raise ValueError(
-            f"A precomputed distance matrix should be square, but has shape {X.shape}."
+            f"Distance matrix should be square, got matrix of shape {X.shape}. "
+            "The precomputed distance matrix of n rows has shape (n, n)."
         )
 
 

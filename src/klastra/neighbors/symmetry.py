@@ -19,7 +19,10 @@ def undirected(X: Rows) -> Rows:
     if not _count_unequal(blocks, X, 0.0):
         return X
     if _count_unequal(blocks, X, 1e-5 if X.dtype == np.float32 else 1e-7):
-        raise ValueError("The precomputed distance matrix must be symmetric, but is not.")
+        raise ValueError(
+            "The precomputed distance matrix must be symmetric, but its values above and below "
+            "the diagonal differ."
+        )
     return read_only(np.minimum(X, X.T, order="C"))
 
 

@@ -11,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from klastra.cluster.base import CentreClusterer
 from klastra.cluster.birch.merging import merge_partitions
 from klastra.cluster.birch.tree import FeatureTree
+from klastra.cluster.birch.views import Node
 from klastra.cluster.hierarchy.linkages import build_dendrogram
 from klastra.cluster.kmeans.data import Data
 from klastra.cluster.kmeans.nearest import nearest_centres
@@ -58,6 +59,8 @@ class Birch(CentreClusterer):
     subcluster_labels_, subcluster_counts_, subcluster_radii_ : ndarray of shape (n_subclusters,)
     subcluster_linear_sums_ : ndarray of shape (n_subclusters, n_features)
     subcluster_squared_sums_ : ndarray of shape (n_subclusters,)
+    root_, dummy_leaf_ : Node
+        Read-only views of the tree: its root, and an empty node before its first leaf.
     n_features_in_, feature_names_in_
     """
 
@@ -127,6 +130,16 @@ class Birch(CentreClusterer):
         self._require_fitted()
         means, counts, deviations = self._tree.leaf_entries()
         return deviations + counts * np.square(means).sum(axis=1)
+
+    @property
+    def root_(self) -> Node:
+        self._require_fitted()
+        return Node.root_of(self._tree)
+
+    @property
+    def dummy_leaf_(self) -> Node:
+        self._require_fitted()
+        return Node.before_leaves(self._tree)
 
     def _check_parameters(self) -> None:
         require_number("threshold", self.threshold, above=True)

@@ -20,6 +20,7 @@ from klastra.compute.inputs import (
     require_number,
 )
 from klastra.compute.lazy import dask_rows, map_method
+from klastra.compute.progress import warn
 from klastra.compute.rows import Rows, as_matrix
 from klastra.compute.threads import thread_limit
 from klastra.neighbors.choice import index_for, subset
@@ -127,6 +128,12 @@ class DBSCAN(SearchingClusterer):
         require_integer("min_samples", self.min_samples, 1)
         if self.p != np.inf:
             require_number("p", self.p, above=self.metric == "minkowski", alternative=None)
+        if self.p is not None and "p" in (self.metric_params or {}):
+            message = (
+                "Parameter p is found in metric_params. "
+                "The corresponding parameter from __init__ is ignored."
+            )
+            warn(message, SyntaxWarning, stacklevel=5)
 
     def _metric_options(self) -> dict[str, Any]:
         options = {"p": self.p} if self.metric in ("minkowski", "wminkowski", "p") else {}

@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+from sklearn.neighbors import VALID_METRICS
 
 from klastra.cluster.density.centres import centroids, medoids
 from klastra.cluster.density.extraction import Rule
@@ -43,7 +44,7 @@ class HDBSCAN(SearchingClusterer):
         Distances between rows are divided by this; core distances are not.
     algorithm, leaf_size, copy
         Accepted as in scikit-learn, and without effect: the search is chosen from the data, and
-        `X` is never changed.
+        `X` is never changed. As there, a tree is refused for sparse rows and for some metrics.
     n_jobs : int, optional
         The number of threads. By default every core.
     cluster_selection_method : {"eom", "leaf"}, default="eom"
@@ -101,6 +102,7 @@ class HDBSCAN(SearchingClusterer):
         """Find the clusters of `X`. A row of weight 3 counts as three equal rows."""
         with self._fitting():
             rows = check_rows(X, self)
+            self._check_search(rows)
             weights = check_weights(sample_weight, rows.shape[0])
             self._hierarchy, present, metric = Hierarchy.of(
                 rows,
@@ -172,6 +174,23 @@ class HDBSCAN(SearchingClusterer):
         require_choice("copy", self.copy, (True, False, "warn"))
         if self.store_centers and self.metric == "precomputed":
             raise ValueError("Cannot store centers when using a precomputed distance matrix.")
+
+    def _check_search(self, X: Rows) -> None:
+        """What scikit-learn refuses. A tree that is asked for by name must be able to exist."""
+        is_dense = isinstance(X, np.ndarray)
+        if tree := {"kd_tree": "KDTree", "ball_tree": "BallTree"}.get(self.algorithm):
+            if self.metric not in VALID_METRICS[self.algorithm]:
+                raise ValueError(
+                    f"{self.metric} is not a valid metric for a {tree}-based algorithm. "
+                    "Please select a different metric. Or leave algorithm at 'auto'."
+                )
+            if not is_dense:
+                raise ValueError("Sparse data matrices only support algorithm `brute`. Or 'auto'.")
+        if self.metric == "precomputed" and is_dense and np.isnan(np.min(X)):
+            raise ValueError(
+                "np.nan values found in precomputed-dense distances. "
+                "Give an unknown distance as infinity, not as NaN."
+            )
 
     def _store_centres(self, X: Rows, weights: np.ndarray) -> None:
         for name in ("centroids_", "medoids_"):

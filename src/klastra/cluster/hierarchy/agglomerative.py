@@ -89,18 +89,21 @@ class AgglomerativeClustering(HierarchicalClusterer):
         """Build the tree of merges for `X`, and cut it. A row of weight 3 counts as three."""
         with self._fitting():
             rows = check_rows(X, self)
-            weights = check_weights(sample_weight, rows.shape[0])
-            require_enough_rows(
-                int(np.count_nonzero(weights)) or rows.shape[0], self.n_clusters or 1
-            )
-            rows, metric = self._measure(rows)
-            dendrogram, self.n_connected_components_ = self._merge(rows, metric, weights)
-            self.__dict__.pop("distances_", None)
-            if self.compute_distances or self.n_clusters is None:
-                self.distances_ = dendrogram.heights
-            count = self.n_clusters or 1 + np.sum(self.distances_ >= self.distance_threshold)
-            self._keep(dendrogram, int(count), KeptRows.copy_of(rows, metric, weights))
+            self._cluster(rows, check_weights(sample_weight, rows.shape[0]))
         return self
+
+    def _cluster(self, rows: Rows, weights: np.ndarray) -> None:
+        require_enough_rows(int(np.count_nonzero(weights)) or rows.shape[0], self.n_clusters or 1)
+        rows, metric = self._measure(rows)
+        dendrogram, self.n_connected_components_ = self._merge(rows, metric, weights)
+        self.__dict__.pop("distances_", None)
+        if self.compute_distances or self.n_clusters is None:
+            self.distances_ = dendrogram.heights
+        count = self.n_clusters or 1 + np.sum(self.distances_ >= self.distance_threshold)
+        self._keep(dendrogram, int(count), self._rows_to_keep(rows, metric, weights))
+
+    def _rows_to_keep(self, X: Rows, metric: Metric, weights: np.ndarray) -> KeptRows:
+        return KeptRows.copy_of(X, metric, weights)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

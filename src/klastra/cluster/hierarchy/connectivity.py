@@ -35,7 +35,7 @@ def connected_edges(X: Rows, connectivity: Any, metric: Metric) -> tuple[np.ndar
     if count > 1:
         warnings.warn(
             f"the number of connected components of the connectivity matrix is {count} > 1. "
-            "Completing it with the shortest link between every two.",
+            "Completing it to avoid stopping the tree early: every two get their shortest link.",
             stacklevel=4,
         )
         bridges = [_bridges(X, labels, component, metric) for component in range(1, count)]

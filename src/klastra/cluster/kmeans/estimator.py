@@ -1,4 +1,4 @@
-"""The KMeans estimator, and `kmeans_plusplus`."""
+"""The KMeans estimator, `k_means` and `kmeans_plusplus`."""
 
 from typing import Any, Self
 
@@ -118,6 +118,20 @@ class KMeans(BaseKMeans):
         require_choice("copy_x", self.copy_x, (True, False))
         require_choice("algorithm", self.algorithm, ("lloyd", "elkan"))
         require_choice("refine", self.refine, (True, False))
+
+
+def k_means(
+    X: Any,
+    n_clusters: int,
+    *,
+    sample_weight: Any = None,
+    return_n_iter: bool = False,
+    **parameters: Any,
+) -> tuple[Any, ...]:
+    """The centres, labels and inertia, and if asked the steps. The parameters are `KMeans`'."""
+    model = KMeans(n_clusters, **parameters).fit(X, sample_weight=sample_weight)
+    found = model.cluster_centers_, model.labels_, model.inertia_
+    return (*found, model.n_iter_) if return_n_iter else found
 
 
 def kmeans_plusplus(

@@ -160,7 +160,8 @@ class BaseKMeans(CentreClusterer):
         if squares == 0 and (empty := present.empty_clusters(labels, self.n_clusters)).size:
             message = (
                 f"Number of distinct clusters ({self.n_clusters - empty.size}) found smaller than "
-                f"n_clusters ({self.n_clusters}): X has no more distinct rows than that."
+                f"n_clusters ({self.n_clusters}). Possibly due to duplicate points in X. "
+                "It has no more distinct rows than that."
             )
             warn(message, ConvergenceWarning, stacklevel=3)
         self.cluster_centers_ = centres.astype(data.dtype)

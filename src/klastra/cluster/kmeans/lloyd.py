@@ -16,10 +16,13 @@ from klastra.cluster.kmeans.data import Data
 from klastra.cluster.kmeans.partitioned import AnyData
 from klastra.cluster.kmeans.partitioned_run import PartitionedRun
 from klastra.cluster.kmeans.run import Run, find_means
-from klastra.compute.compilation import kernel, method
-from klastra.compute.progress import is_verbose, report
+from klastra.compute.compilation import compile_as, kernel, method
+from klastra.compute.progress import is_verbose, report, say
 
 AnyRun = Run | PartitionedRun
+
+_STILL = "Converged at iteration {}: center shift {} within tolerance {}."
+_STRICT = "Converged at iteration {}: strict convergence. No row has changed its cluster."
 
 _assign_rows = method(Run.assign_rows)
 _sum_rows = method(Run.sum_rows)
@@ -42,6 +45,7 @@ def lloyd(data: AnyData, start: np.ndarray, max_steps: int, tolerance: float) ->
         steps = _steps if run.blocks.size < data.size or is_verbose() else _compiled_steps
     else:
         run, steps = PartitionedRun(data, start, _anchors(data, start)), _steps
+    say("Initialization complete")
     step, at_relocation = 0, math.inf
     while True:
         step, inertia, has_empty = steps(run, step, int(max_steps), float(tolerance))
@@ -63,16 +67,29 @@ def _steps(run: AnyRun, step: int, max_steps: int, tolerance: float) -> tuple[in
     has_empty = False
     while not has_empty:
         shift = _assign_rows(run, step == 0)
-        if step == max_steps or (step > 0 and shift <= tolerance):
+        if step > 0 and shift <= tolerance:
+            say(_STILL, step - 1, shift, tolerance)
+            break
+        if step == max_steps:
             break
         step += 1
-        report("k-means steps", step, max_steps)
+        _report_step(run, step, max_steps)
         if not _sum_rows(run):
+            say(_STRICT, step - 1)
             break
         has_empty = find_means(run.sums, run.centres, run.spherical, run.targets) > 0
     return step, _inertia(run), has_empty
 
 
+def _report_step(run: AnyRun, step: int, max_steps: int) -> None:
+    """The inertia takes a pass of its own, so only `verbose` gets it."""
+    if is_verbose():
+        say("Iteration {}, inertia {}.", step - 1, run.inertia() / (2 if run.spherical else 1))
+    else:
+        report("k-means steps", step, max_steps)
+
+
+compile_as(_report_step, lambda _: lambda run, step, max_steps: None)
 _compiled_steps = kernel(_steps)
 
 

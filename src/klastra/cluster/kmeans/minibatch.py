@@ -31,7 +31,7 @@ from klastra.compute.points import (
     row_work,
     split_for,
 )
-from klastra.compute.progress import report
+from klastra.compute.progress import report, say
 from klastra.compute.rows import SparseRows, row_size, take_points
 from klastra.compute.threads import call_all
 
@@ -63,6 +63,8 @@ class Stopping:
     average: float = math.nan
     lowest: float = math.inf
     stalled: int = 0
+    converged: str = ""
+    """Why the steps ended early, if they did."""
 
     def note(self, inertia: float, shift: float) -> bool:
         """Count a step, and return whether it is the last."""
@@ -73,7 +75,11 @@ class Stopping:
         if self.steps > 1:  # The first batch measures the start, not the steps.
             self.stalled = 0 if self.average < self.lowest else self.stalled + 1
             self.lowest = min(self.lowest, self.average)
-            self.is_due |= shift <= self.tolerance or self.stalled >= self.patience
+            if shift <= self.tolerance:
+                self.converged = "small centers change"
+            elif self.stalled >= self.patience:
+                self.converged = "lack of improvement in inertia"
+            self.is_due |= bool(self.converged)
         return self.is_due
 
 
@@ -129,6 +135,8 @@ def descend(
         else:
             ahead, following = 0, None
         report("mini-batch steps", stopping.steps, stopping.max_steps)
+    if stopping.converged:
+        say("Converged ({}) at step {}/{}", stopping.converged, stopping.steps, stopping.max_steps)
 
 
 class Descent:

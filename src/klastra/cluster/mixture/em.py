@@ -155,8 +155,9 @@ def require_valid(is_valid: bool, X: AnyRows, moments: np.ndarray) -> None:
         _require_finite(X, np.abs(moments).max())
         raise CollapseError(
             "Fitting the mixture model failed because some components have ill-defined "
-            "empirical covariance: their rows are too few, or lie in a plane. "
-            "Ask for fewer components, raise reg_covar, or scale the data."
+            "empirical covariance (for instance caused by singleton or collapsed samples). Try to "
+            "decrease the number of components, increase reg_covar, or scale the input data. "
+            "A component collapses if its rows are too few, or lie in a plane."
         )
 
 

@@ -26,6 +26,7 @@ from klastra.cluster.mixture.em import (
 from klastra.cluster.mixture.partitioned import AnyRows, require_dense
 from klastra.cluster.mixture.starts import METHODS, check_given, check_shaped, draw_start
 from klastra.compute.inputs import (
+    ParameterError,
     borrowed_generator,
     check_rows,
     is_dask,
@@ -147,8 +148,9 @@ class GaussianMixture(DensityMixin, Estimator):
                 self.labels_ = assign(X, self._mixture())[0]
         if best.steps and not best.converged:
             message = (
-                f"Best performing initialization did not converge in {best.steps} steps. "
-                "Raise max_iter or tol, or try other starts."
+                "Best performing initialization did not converge. Try different init parameters, "
+                "or increase max_iter, tol, or check for degenerate data. "
+                f"It was stopped after {best.steps} steps."
             )
             warn(message, ConvergenceWarning, stacklevel=2)
         return self
@@ -196,7 +198,8 @@ class GaussianMixture(DensityMixin, Estimator):
     def sample(self, n_samples: int = 1) -> tuple[np.ndarray, np.ndarray]:
         """Draw rows from the mixture. Return them and their components, in the order of those."""
         weights, means, covariances, covariance_type, _ = self._mixture()
-        require_integer("n_samples", n_samples, 1)
+        if not (isinstance(n_samples, int | np.integer) and n_samples > 0):
+            raise ParameterError(f"Invalid value for 'n_samples': {n_samples!r}. Draw 1 or more.")
         random, weights = check_random_state(self.random_state), np.asarray(weights, np.float64)
         sizes, parts = random.multinomial(n_samples, weights / weights.sum()), []
         for at, (mean, size) in enumerate(zip(means, sizes, strict=True)):

@@ -161,11 +161,12 @@ def _check_weights(given: Any, count: int) -> np.ndarray:
     if weights.min() < 0 or weights.max() > 1:
         raise ValueError(
             "The parameter 'weights' should be in the range [0, 1], "
-            f"but runs from {weights.min():.5g} to {weights.max():.5g}."
+            f"but got max value {weights.max():.5f}, min value {weights.min():.5f}."
         )
     if abs(weights.sum() - 1) > (1e-6 if np.asarray(given).dtype == np.float32 else 1e-8):
         raise ValueError(
-            f"The parameter 'weights' should be normalized, but adds up to {weights.sum():.10g}."
+            "The parameter 'weights' should be normalized, "
+            f"but got sum(weights) = {weights.sum():.5f}, which is {weights.sum() - 1:+.2g} from 1."
         )
     return weights
 

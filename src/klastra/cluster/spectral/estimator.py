@@ -24,6 +24,7 @@ from klastra.compute.inputs import (
     require_number,
 )
 from klastra.compute.lazy import lazy_on_dask
+from klastra.compute.progress import say
 from klastra.compute.rows import UNWEIGHTED, Rows, as_matrix
 from klastra.compute.threads import thread_limit
 from klastra.neighbors.choice import build_index
@@ -222,6 +223,7 @@ class SpectralClustering(Clusterer):
         return pairwise_kernels(rows, others, self.affinity, filter_params=True, **options)
 
     def _assign(self, vectors: np.ndarray, weights: np.ndarray, random: Any) -> np.ndarray:
+        say("Computing label assignment using {}", self.assign_labels)
         random.uniform(size=len(vectors))  # As scikit-learn's solver does, so that starts agree.
         if self.assign_labels == "cluster_qr":
             return by_pivots(vectors)
