@@ -25,7 +25,7 @@ pytestmark = pytest.mark.xdist_group("dask")
 def eight_regions(monkeypatch):
     """Small data is cut up as a large cluster would cut large data."""
     monkeypatch.setattr(plan, "_LEAST_ROWS", 1)
-    monkeypatch.setattr(plan, "task_slots", lambda: 8)
+    monkeypatch.setattr(plan, "task_slots", lambda: [None] * 8)
 
 
 def patchy(rows=3000, columns=2, seed=0):
@@ -93,7 +93,7 @@ def test_rows_at_exactly_eps_across_a_cut(dtype, step, origin):
 
 
 def test_skewed_rows_and_several_hops(monkeypatch):
-    monkeypatch.setattr(plan, "task_slots", lambda: 32)
+    monkeypatch.setattr(plan, "task_slots", lambda: [None] * 32)
     X = np.random.default_rng(0).lognormal(size=(4000, 2))
     spread, _ = assert_same(X, chunks=90, least_regions=32, eps=0.03, min_samples=4)
     assert spread._cores.plan.regions.loads.max() < 2 / 32
@@ -178,7 +178,7 @@ def test_predict_is_lazy_and_goes_in_rounds(monkeypatch):
 
 
 def test_predict_does_not_crowd_one_worker(monkeypatch):
-    monkeypatch.setattr(plan, "task_slots", lambda: 16)
+    monkeypatch.setattr(plan, "task_slots", lambda: [None] * 16)
     model = DBSCAN(1.2).fit(da.from_array(patchy()))
     monkeypatch.setattr(plan, "REGION_BYTES", 32 * 100)
     with pytest.raises(ValueError, match="1,600 of the rows to predict lie in one region"):

@@ -4,6 +4,9 @@ A *stage* has a task for each *place*. Sending from every place to every other d
 places² tasks, so letters travel through a butterfly network: each hop settles three bits of the
 address. With 512 places that is 3 hops and 14,000 tasks, in place of 262,000. All tasks are pure,
 so Dask can repeat any of them after the loss of a worker.
+
+Each place prefers one worker. Left alone, Dask would queue long tasks where their input happens to
+lie, while other workers idle.
 """
 
 import uuid
@@ -32,6 +35,7 @@ class Graph:
         self._tasks: dict[Any, Any] = {}
         self._sources: list[Any] = []
         self._token = uuid.uuid4().hex
+        self._slots, self._workers = task_slots(), dict[Any, Any]()
 
     def use(self, collection: Any) -> Stage:
         """The chunks of a Dask array, or the one result of a `dask.delayed` object."""
@@ -41,20 +45,23 @@ class Graph:
         self._sources.append(collection)
         return [TaskRef(key) for key in flatten(collection.__dask_keys__())]
 
-    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+    def call(self, function: Callable[..., Any], *arguments: Any, place: int | None = None) -> Any:
         """A task. References among the arguments stand for their results."""
         from dask.task_spec import Task
 
         # Dask expects tasks of one name to take equally long.
         key = f"{function.__name__.strip('_')}-{self._token}", len(self._tasks)
         self._tasks[key] = Task(key, partial(_run, current_limit(), function), *arguments)
+        if place is not None and self._slots[0]:
+            self._workers[key] = [self._slots[place % len(self._slots)]]
         return self._tasks[key].ref()
 
     def each(self, function: Callable[..., Any], *arguments: Any) -> Stage:
         """A task for each place. It gets its own item of a list or range, and all else whole."""
         width = max(len(one) for one in arguments if isinstance(one, list | range))
         columns = (one if isinstance(one, list | range) else [one] * width for one in arguments)
-        return [self.call(function, *own) for own in zip(*columns, strict=True)]
+        rows = enumerate(zip(*columns, strict=True))
+        return [self.call(function, *own, place=place) for place, own in rows]
 
     def deliver(self, mail: Stage, is_bulky: bool = False) -> Stage:
         """From what each place sends to what each receives. The places are a power of two.
@@ -65,27 +72,33 @@ class Graph:
             mask = ((2**_HOP_BITS - 1) << shift) % len(mail)
             sent, mail = mail, []
             for place in range(len(sent)):
-                bags = [sent[place & ~mask | bits] for bits in range(0, mask + 1, 1 << shift)]
-                bags = self.each(_pick, mask, place, bags) if is_bulky else bags
-                mail.append(self.call(_collect, mask, place, *bags))
+                bags = []
+                for sender in range(place & ~mask, (place | mask) + 1, 1 << shift):
+                    bag = sent[sender]
+                    bags += [self.call(_pick, mask, place, bag, place=sender) if is_bulky else bag]
+                mail.append(self.call(_collect, mask, place, *bags, place=place))
         return mail
 
     def array(self, stage: Stage, sizes: Iterable[float], dtype: Any) -> Any:
         """A Dask array of one dimension with those results as its chunks."""
         import dask.array
-        from dask.highlevelgraph import HighLevelGraph
+        from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
         from dask.task_spec import Alias
 
         name = f"klastra-{uuid.uuid4().hex}"
         chunks = {(name, at): Alias((name, at), one.key) for at, one in enumerate(stage)}
-        graph = HighLevelGraph.from_collections(name, self._tasks | chunks, self._sources)
+        wishes = {"workers": self._workers.get, "allow_other_workers": True}
+        layer = MaterializedLayer(self._tasks | chunks, wishes if self._workers else None)
+        graph = HighLevelGraph.from_collections(name, layer, self._sources)
         return dask.array.Array(graph, name, (tuple(sizes),), meta=np.empty(0, dtype))
 
 
-def task_slots() -> int:
-    """How many tasks Dask can run at once."""
+def task_slots() -> list[str | None]:
+    """For each task that Dask can run at once, its worker if there is one. Workers take turns."""
     client = current_client()
-    return thread_count() if client is None else sum(client.nthreads().values())
+    threads = {None: thread_count()} if client is None else client.nthreads()
+    turns = range(max(threads.values(), default=0))
+    return [worker for turn in turns for worker in threads if turn < threads[worker]] or [None]
 
 
 def bundles(sizes: Sequence[float], count: int) -> list[slice]:

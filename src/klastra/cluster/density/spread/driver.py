@@ -10,6 +10,7 @@
 Only the links between pieces meet in one task. All else, the ranking included, stays spread out.
 """
 
+from collections.abc import Sequence
 from operator import getitem
 from typing import Any, NamedTuple
 
@@ -47,7 +48,7 @@ def find_spread_clusters(
     starts = np.cumsum([0, *sizes])[[run.start for run in runs]]
     chunks = [graph.use(dask.delayed(part))[0] for part in parts.runner.partitions]
 
-    sent = [graph.call(moving.send_rows, plan, at, *chunks[run]) for at, run in enumerate(runs)]
+    sent = [graph.call(moving.send_rows, plan, at, *chunks[runs[at]], place=at) for at in places]
     parcels = graph.deliver(graph.each(getitem, sent, 0), is_bulky=True)
     regions = graph.each(region.find_pieces, plan, starts, parcels)
 
@@ -62,24 +63,29 @@ def find_spread_clusters(
     answers = graph.deliver(graph.each(getitem, labelled, 0), is_bulky=True)
     piles = graph.each(getitem, sent, 1)
     found = graph.each(moving.put_in_order, [sizes[run] for run in runs], answers, piles)
-    chunks = [(found[at], own) for at, run in enumerate(runs) for own in range(len(sizes[run]))]
-    labels, is_core, cores = dask.persist(
-        graph.array([graph.call(_item, *chunk, 0) for chunk in chunks], sizes, np.intp),
-        graph.array([graph.call(_item, *chunk, 1) for chunk in chunks], sizes, bool),
-        graph.array(graph.each(getitem, labelled, 1), [1] * len(places), object),
+    blocks = [1] * len(places)
+    found, cores, counts = dask.persist(
+        graph.array(found, blocks, object),
+        graph.array(graph.each(getitem, labelled, 1), blocks, object),
+        graph.array(graph.each(moving.count_cores, found), [len(sizes[run]) for run in runs], int),
         optimize_graph=False,
     )
-    return Clusters(labels, *_core_rows(with_sizes(X, sizes), is_core), SpreadCores(plan, cores))
+    counts = counts.compute().tolist()  # This waits for the fit, and raises its errors.
+    labels = _in_chunks(found, "labels", np.intp, sizes, runs)
+    is_core = _in_chunks(found, "is_core", bool, sizes, runs)
+    indices = dask.array.arange(sum(sizes), chunks=(sizes,), dtype=np.intp)
+    core_indices, core_rows = (
+        with_sizes(every[is_core], counts) for every in (indices, with_sizes(X, sizes))
+    )
+    return Clusters(labels, core_indices, core_rows, SpreadCores(plan, cores))
 
 
-def _item(found: tuple[list[np.ndarray], ...], chunk: int, kind: int) -> np.ndarray:
-    return found[kind][chunk]
-
-
-def _core_rows(X: Any, is_core: Any) -> tuple[Any, Any]:
-    """Their indices and values. Counting them waits for the fit, and raises its errors."""
-    import dask.array
-
-    counts = is_core.map_blocks(np.sum, keepdims=True, chunks=(1,), dtype=np.intp).compute()
-    indices = dask.array.arange(len(X), chunks=is_core.chunks, dtype=np.intp)
-    return with_sizes(indices[is_core], counts.tolist()), with_sizes(X[is_core], counts.tolist())
+def _in_chunks(found: Any, name: str, dtype: type, sizes: Sequence[int], runs: list[slice]) -> Any:
+    """One field of the bundles' results, as a Dask array in the chunks of the rows."""
+    graph = Graph()
+    chunks = [
+        graph.call(moving.chunk_of, bundle, name, chunk, place=place)
+        for place, bundle in enumerate(graph.use(found))
+        for chunk in range(len(sizes[runs[place]]))
+    ]
+    return graph.array(chunks, sizes, dtype)

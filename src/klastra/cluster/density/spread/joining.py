@@ -33,7 +33,7 @@ def find_links(plan: Plan, border: Mail) -> np.ndarray:
 def merge(*links: np.ndarray) -> np.ndarray:
     """Each head that is not the lowest of those linked with it, and that lowest one; in order."""
     heads, ends = np.unique(np.concatenate(links), return_inverse=True)
-    sets, _ = components(len(heads), ends.reshape(-1, 2))
+    sets, _ = components(len(heads), ends.reshape(-1, 2).astype(np.int32))
     lowest = _first_of_each(sets, heads)
     return np.column_stack([heads, lowest])[heads != lowest]
 

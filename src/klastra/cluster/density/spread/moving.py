@@ -63,14 +63,27 @@ def _find_piles(X: np.ndarray, first_values: np.ndarray) -> Piles:
     return Piles(rows[~is_first], rows[is_first][is_first.cumsum()[~is_first] - 1])
 
 
-def put_in_order(
-    sizes: tuple[int, ...], mail: Mail, piles: Piles
-) -> tuple[list[np.ndarray], list[np.ndarray]]:
-    """The labels of a bundle's partitions, and which of their rows are core."""
+class Found(NamedTuple):
+    """For the rows of a bundle, whose partitions lie between the `edges`."""
+
+    labels: np.ndarray
+    is_core: np.ndarray
+    edges: np.ndarray
+
+
+def put_in_order(sizes: tuple[int, ...], mail: Mail, piles: Piles) -> Found:
     labels, is_core = np.empty(sum(sizes), np.intp), np.empty(sum(sizes), bool)
     for origins, *found in mail.values():
         rows = origins.astype(np.intp)
         labels[rows], is_core[rows] = found
     labels[piles.copies], is_core[piles.copies] = labels[piles.firsts], is_core[piles.firsts]
-    edges = np.cumsum(sizes[:-1], dtype=np.intp)
-    return np.split(labels, edges), np.split(is_core, edges)
+    return Found(labels, is_core, np.cumsum([0, *sizes]))
+
+
+def chunk_of(found: Found, name: str, chunk: int) -> np.ndarray:
+    return getattr(found, name)[found.edges[chunk] : found.edges[chunk + 1]]
+
+
+def count_cores(found: Found) -> np.ndarray:
+    chunks = (chunk_of(found, "is_core", chunk) for chunk in range(len(found.edges) - 1))
+    return np.fromiter(map(np.count_nonzero, chunks), int)

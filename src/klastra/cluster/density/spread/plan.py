@@ -67,7 +67,8 @@ def spread_metric(columns: int, name: Any, options: dict[str, Any], eps: Any) ->
 
 def make_plan(parts: Partitions, metric: Metric, eps: float, min_samples: int) -> Plan:
     rows, most = parts.shape[0], region_rows(parts.shape[1])
-    count = _power_of_two(max(3 * rows // (2 * most) + 1, min(task_slots(), rows // _LEAST_ROWS)))
+    side_by_side = min(len(task_slots()), rows // _LEAST_ROWS)
+    count = _power_of_two(max(3 * rows // (2 * most) + 1, side_by_side))
     sample = _draw(parts, min(_SAMPLED * min(max(count, 64), 4096), rows))
     values, firsts, repeats = np.unique(sample, axis=0, return_index=True, return_counts=True)
     is_pile = repeats > 1 + len(sample) / (16 * count)

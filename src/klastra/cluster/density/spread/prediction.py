@@ -48,13 +48,16 @@ class SpreadCores:
         labels = []
         for first in range(0, len(runs), len(places)):
             given = [chunks[run] for run in runs[first : first + len(places)]]
-            sent = [graph.call(_send_queries, self.plan, at, *given[at]) for at in places]
+            sent = [graph.call(_send_queries, self.plan, at, *given[at], place=at) for at in places]
             verdict = graph.call(_require_room, most, *graph.each(_count_queries, sent))
             queries = graph.deliver(graph.each(_release, sent, verdict), is_bulky=True)
             answers = graph.deliver(graph.each(_answer, eps, regions, queries), is_bulky=True)
             found = graph.each(_put_in_order, graph.each(getitem, sent, 1), answers)
-            for bundle, own in zip(found, given, strict=True):
-                labels += graph.each(getitem, bundle, range(len(own)))
+            labels += [
+                graph.call(getitem, found[at], chunk, place=at)
+                for at in places
+                for chunk in range(len(given[at]))
+            ]
         return graph.array(labels, X.chunks[0], np.intp)
 
     def _graph(self) -> tuple[Graph, Stage]:
