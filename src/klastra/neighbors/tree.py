@@ -55,8 +55,9 @@ def build_tree(rows: np.ndarray, leading: int, leaf_rows: int) -> Tree:
     def grow(span: tuple[int, int, int]) -> np.ndarray:
         """All nodes of a small span; of a large one, just its own and its children."""
         start, stop, depth = span
-        nodes = np.empty((2 * (stop - start), 4), np.int32)
-        least = stop - start - 1 if stop - start > subtree_rows else leaf_rows
+        is_large = stop - start > subtree_rows
+        nodes = np.empty((3 if is_large else 2 * (stop - start), 4), np.int32)
+        least = stop - start - 1 if is_large else leaf_rows
         scratch = np.empty(stop - start + 1, np.int32)
         count = _grow(rows, order, leading, least, start, stop, depth, scratch, nodes)
         return nodes[:count].copy()

@@ -30,21 +30,27 @@ def find_clusters(
     X: Rows, metric: Metric, eps: float, min_samples: int, weights: np.ndarray, index: Index | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The labels, and which rows are core. `index` is that of `X`, if there is one already."""
-    grid = GridIndex.of(X, metric, metric.limit(eps))
-    if not (grid and (found := _search(grid, eps, min_samples, weights))):
-        del grid
-        found = _search(index or index_for(X, metric), eps, min_samples, weights)
+    if metric.name == "precomputed":
+        given = index or index_for(X, metric)
+        assert isinstance(given, GivenIndex)
+        return _expand_clusters(given, eps, min_samples, weights)
+    # No name holds an index, so that it is gone before the results need room.
+    found = _search(GridIndex.of(X, metric, metric.limit(eps)), eps, min_samples, weights)
+    found = found or _search(index or index_for(X, metric), eps, min_samples, weights)
     assert found
-    return found
+    labels, is_core = np.empty(X.shape[0], np.intp), np.empty(X.shape[0], bool)
+    _put_in_order(split(X.shape[0], 100), *found, labels, is_core)
+    return labels, is_core
 
 
 def _search(
-    index: Index, eps: float, min_samples: int, weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray] | None:
+    index: Index | None, eps: float, min_samples: int, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+    """By position: the row, its label, and its label if it is core. None if a grid is of no use."""
+    if index is None:
+        return None
     limit = index.limit(eps)
     weights = summable(index.by_position(weights), min_samples)
-    if isinstance(index, GivenIndex):
-        return _expand_clusters(index, limit, min_samples, weights)
     if suits_sweep(index, limit, min_samples, weights):
         labels, notes = sweep(index, limit, min_samples)
         cores, others = _label_cores(index, labels)
@@ -56,9 +62,7 @@ def _search(
         labels = parents
         cores, others = _label_cores(index, labels)
         find_lowest_labels(index, np.array([limit]), Labels.of(index, cores), labels, others)
-    found = np.empty(len(index), np.intp), np.empty(len(index), bool)
-    _put_in_order(split(len(index), 100), index.order, labels, cores, *found)
-    return found
+    return index.order, labels, cores
 
 
 def _label_cores(index: Index, parents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -94,10 +98,11 @@ def _put_in_order(
 
 
 def _expand_clusters(
-    index: GivenIndex, limit: float, min_samples: int, weights: np.ndarray
+    index: GivenIndex, eps: float, min_samples: int, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The paper's own steps. Given distances may hold one way only, as in a graph of neighbours."""
-    weigh = weighing(index, limit, min_samples, weights)
+    limit = index.limit(eps)
+    weigh = weighing(index, limit, min_samples, summable(index.by_position(weights), min_samples))
     index.search("core rows", weigh)
     is_core, labels = weigh.parents[: len(index)] >= 0, np.full(len(index), -1, np.int32)
     _expand(index.rows, limit, is_core, labels, np.empty_like(labels))
