@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from klastra.cluster.density.spread import joining, moving, region
-from klastra.cluster.density.spread.plan import make_plan
+from klastra.cluster.density.spread.plan import Plan, make_plan
 from klastra.cluster.density.spread.prediction import SpreadCores
 from klastra.compute.exchange import Graph, bundles
 from klastra.compute.partitions import Partitions, with_sizes
@@ -37,14 +37,30 @@ def find_spread_clusters(
     X: Any, metric: Metric, eps: float, min_samples: int, weights: Any
 ) -> Clusters:
     """`X` comes from `dask_rows`."""
-    import dask
     import dask.array
 
     if np.isscalar(weights):
         weights = dask.array.full_like(X[:, 0], weights, dtype=np.float64)
     parts = Partitions.of(X, weights).require_rows()
-    plan, graph, sizes = make_plan(parts, metric, eps, min_samples), Graph(), parts.all_sizes
-    places, runs = plan.places, bundles(sizes, len(plan.places))
+    plan, sizes = make_plan(parts, metric, eps, min_samples), parts.all_sizes
+    runs = bundles(sizes, len(plan.places))
+    found, cores, counts = _start(plan, parts, runs)
+    del parts  # The workers may drop each partition once its rows are on their way.
+    counts = counts.compute().tolist()  # This waits for the fit, and raises its errors.
+    labels = _in_chunks(found, "labels", np.intp, sizes, runs)
+    is_core = _in_chunks(found, "is_core", bool, sizes, runs)
+    indices = dask.array.arange(sum(sizes), chunks=(sizes,), dtype=np.intp)
+    core_indices, core_rows = (
+        with_sizes(every[is_core], counts) for every in (indices, with_sizes(X, sizes))
+    )
+    return Clusters(labels, core_indices, core_rows, SpreadCores(plan, cores))
+
+
+def _start(plan: Plan, parts: Partitions, runs: list[slice]) -> tuple[Any, Any, Any]:
+    """Arrays of each bundle's `Found`, each region's cores, and each partition's count of those."""
+    import dask
+
+    graph, places, sizes = Graph(), plan.places, parts.all_sizes
     starts = np.cumsum([0, *sizes])[[run.start for run in runs]]
     chunks = [graph.use(dask.delayed(part))[0] for part in parts.runner.partitions]
 
@@ -64,20 +80,12 @@ def find_spread_clusters(
     piles = graph.each(getitem, sent, 1)
     found = graph.each(moving.put_in_order, [sizes[run] for run in runs], answers, piles)
     blocks = [1] * len(places)
-    found, cores, counts = dask.persist(
+    return dask.persist(
         graph.array(found, blocks, object),
         graph.array(graph.each(getitem, labelled, 1), blocks, object),
         graph.array(graph.each(moving.count_cores, found), [len(sizes[run]) for run in runs], int),
         optimize_graph=False,
     )
-    counts = counts.compute().tolist()  # This waits for the fit, and raises its errors.
-    labels = _in_chunks(found, "labels", np.intp, sizes, runs)
-    is_core = _in_chunks(found, "is_core", bool, sizes, runs)
-    indices = dask.array.arange(sum(sizes), chunks=(sizes,), dtype=np.intp)
-    core_indices, core_rows = (
-        with_sizes(every[is_core], counts) for every in (indices, with_sizes(X, sizes))
-    )
-    return Clusters(labels, core_indices, core_rows, SpreadCores(plan, cores))
 
 
 def _in_chunks(found: Any, name: str, dtype: type, sizes: Sequence[int], runs: list[slice]) -> Any:
