@@ -73,6 +73,11 @@ def test_metrics(parameters):
     assert assert_same(patchy(), **parameters)[1].labels_.max() > 20
 
 
+def test_a_negative_weight_beyond_the_border_counts():
+    weights = np.where(np.arange(3000) % 7, 1, -9)
+    assert assert_same(patchy(), weights, eps=1.6, min_samples=2)[1].labels_.max() > 20
+
+
 def test_haversine_joins_across_the_date_line_and_the_poles():
     x, y, z = np.random.default_rng(0).normal(size=(3, 3000))
     X = np.column_stack([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)])

@@ -32,8 +32,8 @@ def find_pieces(plan: Plan, starts: np.ndarray, mail: Mail) -> Region | None:
     if not mail:
         return None
     counts = [len(own) for own in origins.values()]
-    size, (rows, weights, _, is_shared) = sum(counts), zip(*mail.values(), strict=True)
-    X, weights = _own_first(rows, counts), _own_first(weights, counts)
+    size, (rows, given, _, is_shared) = sum(counts), zip(*mail.values(), strict=True)
+    X, weights = _own_first(rows, counts), _own_first(given, counts)
     pieces, is_core = cluster(plan, X, plan.min_samples, weights)
     X, pieces, is_core = X[:size], pieces[:size].astype(np.int32), is_core[:size]
     # A guest lacks some of its neighbours. If those can only add weight, one that seems core is.
@@ -87,8 +87,8 @@ def label_rows(
     X, is_core, none = region.rows, region.is_core, np.empty(0, np.int64)
     # Here a cluster goes by its place among those that the region knows; the last is noise.
     known = np.concatenate([none, *(heads for heads, _ in ranks.values())])
-    numbers = [offsets[bundle] + own for (bundle, _), (_, own) in ranks.items()]
-    numbers = np.concatenate([*numbers, [-1]]).astype(np.min_scalar_type(-1 - offsets[-1]))
+    ranked = [offsets[bundle] + own for (bundle, _), (_, own) in ranks.items()]
+    numbers = np.concatenate([*ranked, [-1]]).astype(np.min_scalar_type(-1 - offsets[-1]))
     guests = [letter for (sender, _), letter in border.items() if sender != place]
     guest_rows = np.concatenate([X[:0], *(rows for rows, _ in guests)])
     guest_heads = np.concatenate([none, *(heads for _, heads in guests)])
