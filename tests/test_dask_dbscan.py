@@ -74,8 +74,8 @@ def test_metrics(parameters):
 
 
 def test_a_negative_weight_beyond_the_border_counts():
-    weights = np.where(np.arange(3000) % 7, 1, -9)
-    assert assert_same(patchy(), weights, eps=1.6, min_samples=2)[1].labels_.max() > 20
+    weights = np.where(np.arange(3000) % 20, 1, -99)
+    assert assert_same(patchy(), weights, eps=2, min_samples=1)[1].labels_.max() > 20
 
 
 def test_haversine_joins_across_the_date_line_and_the_poles():
