@@ -186,7 +186,7 @@ class HDBSCAN(SearchingClusterer):
                 )
             if not is_dense:
                 raise ValueError("Sparse data matrices only support algorithm `brute`. Or 'auto'.")
-        if self.metric == "precomputed" and is_dense and np.isnan(np.min(X)):
+        if self.metric == "precomputed" and isinstance(X, np.ndarray) and np.isnan(X.min()):
             raise ValueError(
                 "np.nan values found in precomputed-dense distances. "
                 "Give an unknown distance as infinity, not as NaN."
