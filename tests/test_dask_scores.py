@@ -1,5 +1,7 @@
 """The scores on Dask, against scikit-learn and the same functions in memory."""
 
+import gc
+
 import dask
 import dask.array as da
 import dask.dataframe as dd
@@ -43,6 +45,7 @@ def test_a_cluster_gives_the_scores_of_scikit_learn(client, data):
         assert getattr(metrics, name)(*lazy) == pytest.approx(getattr(theirs, name)(X, labels))
     for metric in ("cosine", "euclidean"):
         values = metrics.silhouette_samples(*lazy, metric=metric)
+        gc.collect()  # The array alone must keep its partitions.
         assert_allclose(values.compute(), theirs.silhouette_samples(X, labels, metric=metric))
     assert metrics.dunn_score(*lazy) == pytest.approx(metrics.dunn_score(X, labels))
     assert metrics.evaluate(*lazy, sample_size=600) == pytest.approx(metrics.evaluate(X, labels))
@@ -142,6 +145,8 @@ def test_bad_input_is_named(data):
             score(spread(blank), labels)
     with pytest.raises(ValueError, match="600 rows, but 599 labels"):
         metrics.wcss(spread(X), labels[1:])
+    with pytest.raises(ValueError, match="some are missing"):
+        metrics.wcss(spread(X), spread(np.array([pd.NA, *labels[1:]])), noise="exclude")
     with pytest.raises(ValueError, match="overflow"):
         metrics.wcss(spread(X * 1e200), labels)
     with pytest.raises(ValueError, match="underflow"):
@@ -166,6 +171,10 @@ def test_bad_input_is_named(data):
         lambda X, y, lazy_X, lazy_y: plot.silhouette(X, lazy_y),
         lambda X, y, lazy_X, lazy_y: plot.elbow(lazy_X),
         lambda X, y, lazy_X, lazy_y: klastra.elbow(lazy_X),
+        lambda X, y, lazy_X, lazy_y: klastra.analyze(lazy_X),
+        lambda X, y, lazy_X, lazy_y: klastra.analyze(dd.from_dask_array(lazy_X)),
+        lambda X, y, lazy_X, lazy_y: klastra.analyze(X, truth=lazy_y),
+        lambda X, y, lazy_X, lazy_y: klastra.neighbors.radius_neighbors(lazy_X, 1),
         lambda X, y, lazy_X, lazy_y: klastra.linkage(lazy_y),
         lambda X, y, lazy_X, lazy_y: klastra.AgglomerativeClustering(connectivity=da.eye(600)).fit(
             X

@@ -12,6 +12,8 @@ from klastra.compute.rows import Rows, as_matrix, as_rows, read_only, take, valu
 
 NOISE = -1
 
+_MIXED = "The labels are of mixed types, or some are missing."
+
 
 class Partition(NamedTuple):
     labels: np.ndarray
@@ -46,7 +48,7 @@ class Partition(NamedTuple):
             names, members, numbers, sizes = np.unique(labels, True, True, True)
             has_nan = (names != names).any()
         except TypeError as error:
-            raise ValueError("The labels are of mixed types, or some are missing.") from error
+            raise ValueError(_MIXED) from error
         if has_nan or (names.dtype.kind == "f" and np.isinf(names).any()):
             cause = "NaN" if has_nan else "infinity"
             raise ValueError(f"Input labels contains {cause}. Use -1 for rows in no cluster.")
@@ -128,6 +130,13 @@ def check_labels(labels: Any, name: str = "labels") -> np.ndarray:
     return column_or_1d(labels, input_name=name)
 
 
+def _find_noise(labels: np.ndarray) -> np.ndarray:
+    try:
+        return labels == NOISE
+    except TypeError as error:  # pandas' NA is neither equal nor unequal.
+        raise ValueError(_MIXED) from error
+
+
 def check_labelled(X: Any, labels: Any, noise: str, metric: Any = "euclidean") -> Labelled:
     require_choice("noise", noise, ("cluster", "exclude"))
     rows, labels, kept = check_rows(X), check_labels(labels), None
@@ -138,7 +147,7 @@ def check_labelled(X: Any, labels: Any, noise: str, metric: Any = "euclidean") -
         )
     if metric == "precomputed" and rows.shape[0] != rows.shape[1]:
         raise ValueError(f"Precomputed distances must be square, but have shape {rows.shape}.")
-    if noise == "exclude" and (is_noise := labels == NOISE).any():
+    if noise == "exclude" and (is_noise := _find_noise(labels)).any():
         kept = np.flatnonzero(~is_noise)
         labels = labels[kept]
     partition = Partition.of(labels)

@@ -8,6 +8,7 @@ import narwhals as nw
 import numpy as np
 import polars as pl
 
+from klastra.compute.inputs import refuse_dask
 from klastra.tables.dates import DATETIME
 from klastra.tables.objects import as_cells, split_values
 from klastra.tables.table import Table, literal_name, unique_names
@@ -29,6 +30,7 @@ class _Column(NamedTuple):
 
 
 def read_frame(source: Any) -> Table:
+    refuse_dask(source, "data")
     headings = None
     if nw.dependencies.is_pandas_like_dataframe(source):  # its names may repeat, or be any object
         headings, source = list(source.columns), source.set_axis(range(source.shape[1]), axis=1)
@@ -57,6 +59,7 @@ def read_frame(source: Any) -> Table:
 
 def read_column(values: Any, name: str) -> Table:
     """A series, an array or a list, as a table of one column."""
+    refuse_dask(values, name)
     series = nw.from_native(values, pass_through=True, allow_series=True)
     if isinstance(series, nw.Series):
         column = _from_series(series)
