@@ -217,7 +217,11 @@ def test_bad_input():
     X, holed = da.from_array(patchy(), 1000), patchy()
     holed[1234, 1] = np.nan
     for rows, weights, message in [
-        (da.from_array(holed, 1000), None, "partition 1: X contains NaN .* row 234, column 1"),
+        (
+            da.from_array(holed, 1000),
+            None,
+            "partition 1: Input X contains NaN .* row 234, column 1",
+        ),
         (X.map_blocks(sparse.csr_matrix), None, "sparse chunks"),
         (X[:0], None, "no rows"),
         (X * 1e200, None, "overflow"),

@@ -115,7 +115,9 @@ def check_weights(
         sample_weight, dtype=np.float64, order="C", ensure_2d=False, input_name="sample_weight"
     )
     if weights.shape != (rows,):
-        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {rows} rows.")
+        raise ValueError(
+            f"sample_weight.shape == {weights.shape}, expected ({rows},)! X has {rows} rows."
+        )
     if weights.min() < 0 and not signed:
         raise ValueError(f"sample_weight must not be negative, but holds {weights.min()}.")
     require_weight(is_part or weights.any())
@@ -124,7 +126,10 @@ def check_weights(
 
 def require_weight(has_any: Any) -> None:
     if not has_any:
-        raise ValueError("sample_weight is zero for every row.")
+        raise ValueError(
+            "Sample weights must contain at least one non-zero number. "
+            "sample_weight is zero for every row."
+        )
 
 
 def require_finite(X: Rows, result: float) -> None:
@@ -143,7 +148,9 @@ def require_finite(X: Rows, result: float) -> None:
     else:
         row, column = int(X.indptr.searchsorted(at, "right")) - 1, X.indices[at]
     cause = "NaN (a missing value)" if np.isnan(values[at]) else "infinity"
-    raise ValueError(f"X contains {cause} in row {row}, column {column}. Fill or drop such values.")
+    raise ValueError(
+        f"Input X contains {cause} in row {row}, column {column}. Fill or drop such values."
+    )
 
 
 def require_computable(X: Rows, squares: float) -> None:
