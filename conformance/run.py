@@ -84,6 +84,8 @@ class Conformance:
         if not (difference := self.differences.get(name)):
             return "passed" if report.passed else "unexpected"
         self.unused.discard(name)
+        if report.passed and difference.get("some_cases"):
+            return "passed"
         if report.passed:
             report.outcome, report.longrepr = "failed", "Passes, but is listed as a difference."
         elif difference["error"] in call.excinfo.exconly():

@@ -3,7 +3,6 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.neighbors import VALID_METRICS
 
 from klastra.cluster.density.centres import centroids, medoids
 from klastra.cluster.density.extraction import Rule
@@ -102,7 +101,7 @@ class HDBSCAN(SearchingClusterer):
         """Find the clusters of `X`. A row of weight 3 counts as three equal rows."""
         with self._fitting():
             rows = check_rows(X, self)
-            self._check_search(rows)
+            self._check_distances(rows)
             weights = check_weights(sample_weight, rows.shape[0])
             self._hierarchy, present, metric = Hierarchy.of(
                 rows,
@@ -175,17 +174,7 @@ class HDBSCAN(SearchingClusterer):
         if self.store_centers and self.metric == "precomputed":
             raise ValueError("Cannot store centers when using a precomputed distance matrix.")
 
-    def _check_search(self, X: Rows) -> None:
-        """What scikit-learn refuses. A tree that is asked for by name must be able to exist."""
-        is_dense = isinstance(X, np.ndarray)
-        if tree := {"kd_tree": "KDTree", "ball_tree": "BallTree"}.get(self.algorithm):
-            if self.metric not in VALID_METRICS[self.algorithm]:
-                raise ValueError(
-                    f"{self.metric} is not a valid metric for a {tree}-based algorithm. "
-                    "Please select a different metric. Or leave algorithm at 'auto'."
-                )
-            if not is_dense:
-                raise ValueError("Sparse data matrices only support algorithm `brute`. Or 'auto'.")
+    def _check_distances(self, X: Rows) -> None:
         if self.metric == "precomputed" and isinstance(X, np.ndarray) and np.isnan(X.min()):
             raise ValueError(
                 "np.nan values found in precomputed-dense distances. "
