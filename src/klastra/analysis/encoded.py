@@ -1,7 +1,7 @@
 """The rows that were clustered, kept for drawing, and a sample of them that loses no cluster."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,33 @@ class Encoded:
     """Each row's line in its file or sheet."""
     sources: Sequence[str] | None = None
     """The name behind each column of the matrix, if those are not just the `numbers`."""
+    labels: np.ndarray | None = None
+    """The clusters of an `Analysis`."""
+    files: pl.Series | None = None
+    """Each row's, if there are several."""
+    indices: np.ndarray | None = None
+    """Of a sample: its rows' own in the table, rising,"""
+    total_rows: int | None = None
+    """and the number of all."""
+
+    @property
+    def has_lines(self) -> bool:
+        """Whether a line alone tells a row."""
+        return self.lines is not None and self.files is None
+
+    @property
+    def size(self) -> int:
+        """The rows of the whole table."""
+        return self.total_rows or self.matrix.shape[0]
+
+    def located(self, record: Any) -> Any:
+        """A record of one `row` of these, with its place in the whole table."""
+        row = record.row if self.indices is None else int(self.indices[record.row])
+        return replace(record, row=row, file=None if self.files is None else self.files[record.row])
+
+    def positions(self, indices: Sequence[int]) -> list[int]:
+        """Among these rows, of some of the whole table."""
+        return [*indices] if self.indices is None else self.indices.searchsorted(indices).tolist()
 
     @property
     def names(self) -> list[str]:
@@ -47,7 +74,9 @@ class Encoded:
 
     def row_numbers(self, rows: np.ndarray) -> np.ndarray:
         """As the user would look them up: in the file, or else by index."""
-        return rows if self.lines is None else self.lines.gather(rows).to_numpy()
+        if self.lines is not None and self.has_lines:
+            return self.lines.gather(rows).to_numpy()
+        return rows if self.indices is None else self.indices[rows]
 
     def frame(self, names: Sequence[str], rows: np.ndarray) -> pl.DataFrame:
         if self.cells is not None:

@@ -66,6 +66,8 @@ def typical_frame(profiles: Sequence[Profile], explanation: Explanation) -> pl.D
     ]
     clusters = [one.cluster for one in profiles for _ in one.typical_rows]
     indices, lines = [row.row for row in rows], [row.line for row in rows]
+    if any(files := [row.file for row in rows]):
+        columns.insert(0, pl.Series(unused_name("file", kinds), files))
     return _beside({"cluster": clusters, "row": indices, "line": lines}, columns)
 
 

@@ -28,6 +28,17 @@ class PlainData:
 
 
 @dataclass(frozen=True)
+class Sample:
+    """The rows of a streamed table among which the clusters were sought."""
+
+    rows: int
+    drawn_rows: int
+    """Those drawn at random. The others were sought out as rare."""
+    figures: tuple[str, ...]
+    """The fields of the summary that rest on it. All others cover every row."""
+
+
+@dataclass(frozen=True)
 class Summary(PlainData):
     """The content of `summary.json`, field for field."""
 
@@ -55,6 +66,7 @@ class Summary(PlainData):
     """The name under which the labelled rows are saved."""
     truth: Agreement | None = None
     target: Prediction | None = None
+    sample: Sample | None = None
 
 
 def as_frame(kind: type, records: Iterable[Any]) -> pl.DataFrame:

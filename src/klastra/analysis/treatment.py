@@ -53,17 +53,22 @@ def first_choice(typed: pl.DataFrame, uses_all_columns: bool) -> pl.DataFrame:
 
 
 def cluster_table(
-    typed: pl.DataFrame, scale: str, uses_all_columns: bool, method: Method
+    typed: pl.DataFrame,
+    scale: str,
+    uses_all_columns: bool,
+    method: Method,
+    is_drawn: np.ndarray | None = None,
 ) -> Treated:
+    """`is_drawn` is as for `Scaling.fit`."""
     first = first_choice(typed, uses_all_columns)
-    encoding = Encoding.fit(first, scale, depends_on_zero(method.settings))
+    encoding = Encoding.fit(first, scale, depends_on_zero(method.settings), is_drawn)
     if method.name != "auto" or (uses_all_columns and encoding.scalings):
         return _cluster(typed, encoding, method)
     if not encoding.scalings:
         return _cluster(typed, encoding.with_patterns_of(typed) or encoding, method)
     best = _cluster(typed, encoding, method)
     if best.lumps and len(best.lumps) < first.width:
-        encoding = Encoding.fit(first.drop(best.lumps), scale)
+        encoding = Encoding.fit(first.drop(best.lumps), scale, is_drawn=is_drawn)
         best = _cluster(typed, encoding, method)
     if best.structure == "clear" or not (both := encoding.with_patterns_of(typed)):
         return best

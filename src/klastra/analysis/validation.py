@@ -1,12 +1,15 @@
 """Judge clusters by a column that took no part in making them: known classes, or a target."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
+from scipy import sparse
+from scipy.stats import entropy
 
-from klastra.metrics import RegressionGain, matched_accuracy, regression_gain
+from klastra.metrics import RegressionGain, regression_gain
+from klastra.metrics.matching import best_pairs
 from klastra.metrics.partition import NOISE
 from klastra.tables import Classes, Target
 
@@ -57,23 +60,48 @@ def number_classes(cells: pl.Series) -> tuple[np.ndarray, list[str]]:
 
 
 def agreement_with(truth: Classes, labels: np.ndarray) -> Agreement:
-    cells, labels = truth.cells.drop_nulls(), labels[truth.cells.is_not_null().to_numpy()]
-    classes, _ = number_classes(cells)
+    return agreement_of(truth.column, count_pairs(truth.cells, labels))
+
+
+def count_pairs(classes: pl.Series, labels: np.ndarray) -> pl.DataFrame:
+    """For each `cluster` and `name` of a class that share rows, their number as `len`."""
+    known = pl.DataFrame({"cluster": labels, "name": classes}).drop_nulls()
+    return known.group_by("cluster", "name").agg(pl.len().cast(pl.Int64))
+
+
+def agreement_of(column: str, pairs: pl.DataFrame) -> Agreement:
+    """From the counts alone, since the rows may never be in memory together."""
+    pairs = pairs.sort("cluster", "name")
+    places = tuple(pairs[name].rank("dense").to_numpy() - 1 for name in ("name", "cluster"))
+    table, rows = sparse.csr_array((pairs["len"].to_numpy(), places)), int(pairs["len"].sum())
+    # As in `matched_accuracy`, noise is no cluster, and is right only in the class -1.
+    is_noise = pairs["cluster"] == NOISE
+    right = int(pairs["len"].filter(is_noise & (pairs["name"] == str(NOISE))).sum())
+    if (clustered := table[:, int(is_noise.any()) :].astype(np.float64)).nnz:
+        right += int(clustered[best_pairs(clustered)].sum())
     return Agreement(
-        truth.column,
-        rows=len(cells),
-        n_classes=cells.n_unique(),
-        matched_accuracy=matched_accuracy(classes, labels),
-        ari=float(adjusted_rand_score(classes, labels)),
-        nmi=float(normalized_mutual_info_score(classes, labels)),
-        cross_table=_cross_table(cells, labels),
+        column, rows, table.shape[0], right / rows, _ari(table), _nmi(table), _cross_table(pairs)
     )
 
 
-def _cross_table(cells: pl.Series, labels: np.ndarray) -> tuple[Overlap, ...]:
-    pairs = pl.DataFrame({"cluster": labels, "name": cells}).group_by("cluster", "name").len()
+def _ari(table: sparse.csr_array) -> float:
+    """Hubert and Arabie (1985), in Python's integers, since products of pairs overflow."""
+    both, classes, clusters, every = (
+        sum(math.comb(count, 2) for count in np.ravel(counts).tolist())
+        for counts in (table.data, table.sum(axis=1), table.sum(axis=0), table.sum())
+    )
+    most = every * (classes + clusters) - 2 * classes * clusters
+    return 2 * (every * both - classes * clusters) / most if most else 1.0
+
+
+def _nmi(table: sparse.csr_array) -> float:
+    classes, clusters, both = map(entropy, (table.sum(axis=1), table.sum(axis=0), table.data))
+    return float(np.clip(2 - 2 * both / (classes + clusters), 0, 1)) if classes + clusters else 1.0
+
+
+def _cross_table(pairs: pl.DataFrame) -> tuple[Overlap, ...]:
     lines = (
-        pairs.sort(pl.col("cluster") < 0, "cluster", -pl.col("len").cast(pl.Int64), "name")
+        pairs.sort(pl.col("cluster") < 0, "cluster", -pl.col("len"), "name")
         .group_by("cluster", maintain_order=True)
         .agg(pl.col("len").sum().alias("rows"), pl.col("name", "len").head(_MOST_CLASSES))
     )

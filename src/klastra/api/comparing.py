@@ -18,9 +18,10 @@ from klastra.analysis.entrants import choose_entrants
 from klastra.analysis.method import DEFAULT_COUNTS, check_counts, check_seed
 from klastra.analysis.summary import SCORES, as_frame
 from klastra.api import pages, results
-from klastra.api.preparation import Reading, prepare
+from klastra.api.preparation import Reading, prepare_whole
 from klastra.compute.progress import report
 from klastra.report.command import Request, listed
+from klastra.tables import Files
 
 _AGREEMENTS = ("matched_accuracy", "ari", "nmi")
 
@@ -40,7 +41,7 @@ class Comparison:
     labels: dict[str, np.ndarray]
     summary: ComparisonSummary
     _encoded: Encoded
-    _source: Path | None
+    _source: Files | None
     _request: Request
 
     @property
@@ -115,7 +116,8 @@ def compare(
     request = Request.of(compare, locals())
     seed, counts, budget = check_seed(seed), check_counts(k), _check_limit(time_limit)
     entrants = choose_entrants(estimators, k, seed)
-    table = prepare(X, scale, truth=truth, arrays_as_given=True, **reading)
+    is_array = isinstance(X, np.ndarray | list) and not request.files
+    table = prepare_whole(X, "compare", scale, reading, is_array, truth=truth)
     matrix, columns = table.encode(keeps_zero=table.scale == "none")
     curve, _ = search_elbow(matrix, counts if len(counts) > 1 else DEFAULT_COUNTS, seed)
     found = {}
@@ -133,9 +135,7 @@ def compare(
         notes=table.notes,
     )
     labels = {name: own for name, (_, own) in found.items() if own is not None}
-    return Comparison(
-        labels, summary, Encoded(matrix, table.typed, table.lines), table.path, request
-    )
+    return Comparison(labels, summary, table.encoded(matrix), table.files, request)
 
 
 def _check_limit(seconds: float | None) -> float:

@@ -2,9 +2,9 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import polars as pl
@@ -23,23 +23,25 @@ from klastra.analysis.model.storage import Stored, save_model
 from klastra.analysis.summary import Summary, as_frame, plain_parameter, score_clusters
 from klastra.analysis.treatment import cluster_table, with_treatments
 from klastra.api import pages, results
-from klastra.api.added import added_columns, added_names
-from klastra.api.predicting import Model, precedent_of
-from klastra.api.preparation import FileReading, Prepared, prepare
+from klastra.api.added import Held, RowResults, Spooled, added_names
+from klastra.api.predicting import Model, load
+from klastra.api.preparation import Prepared, Preparing, Reading
 from klastra.compute.progress import report
 from klastra.compute.threads import thread_limit
 from klastra.report.command import Request, listed
 from klastra.selection.looks import LEAST_ROWS
+from klastra.tables.streams.runners import connected
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Analysis:
+class Analysis(RowResults):
     """The clusters of one table.
 
     Attributes
     ----------
     labels : ndarray of shape (n_rows,)
-        The cluster of each data row, in order. Cluster 0 is the largest, and -1 is noise.
+        The cluster of each data row, in order. Cluster 0 is the largest, and -1 is noise. Even a
+        streamed table has one for each row: the array is made on first use, as are the next two.
     confidence : ndarray of shape (n_rows,)
         How surely a row is in its cluster rather than the next: 0 on the border, and 1 at most.
     anomaly_scores : ndarray of shape (n_rows,)
@@ -50,14 +52,9 @@ class Analysis:
         All that `summary.json` holds, as plain data.
     """
 
-    labels: np.ndarray
-    confidence: np.ndarray
-    anomaly_scores: np.ndarray
     model: Model
     summary: Summary
-    _original: tables.Original
-    _source: Path | None
-    _added_names: tuple[str, ...]
+    _source: tables.Files | None
     _encoded: Encoded
     _request: Request
 
@@ -118,8 +115,7 @@ class Analysis:
         paths = results.check_folder(folder, self._source, overwrite=overwrite)
         rows, summary, model, page = paths
         with results.staging(rows.parent, results.earlier_rows(rows.parent)) as stage:
-            added = self.labels, self.confidence, self.anomaly_scores
-            self._original.write(stage / rows.name, added_columns(self._added_names, added))
+            self._rows.write(stage / rows.name, self._added_names)
             (stage / summary.name).write_text(self.summary.to_json(), encoding="utf-8")
             save_model(stage / model.name, self.model._stored)
             pages.write_page(stage / page.name, self.to_html())
@@ -129,12 +125,12 @@ class Analysis:
         """The text of `report.html`."""
         from klastra.report.page import run_page  # here, since only a page needs Jinja
 
-        return run_page(self.summary, self._encoded, self.labels, self._request)
+        return run_page(self.summary, self._encoded, self._request)
 
     def _repr_html_(self) -> str:
         from klastra.report.page import notebook_view
 
-        return notebook_view(self.summary, self.labels)
+        return notebook_view(self.summary)
 
     def __repr__(self) -> str:
         return f"<Analysis: {self.summary.n_clusters} clusters in {self.summary.rows:,} rows>"
@@ -154,19 +150,16 @@ def analyze(
     align: Model | str | os.PathLike[str] | None = None,
     scale: str = "auto",
     seed: int = 0,
-    encoding: str | None = None,
-    delimiter: str | None = None,
-    decimal: str | None = None,
-    date_order: str | None = None,
-    header: int | None = None,
-    sheet: str | int | None = None,
+    scheduler: Any = None,
+    **reading: Unpack[tables.FileReading],
 ) -> Analysis:
     """Cluster the rows of a table.
 
     Parameters
     ----------
-    source : path, pandas or Polars data frame, or array of shape (n_rows, n_columns)
-        A path names a delimited text, Excel, Parquet, JSON Lines or .npy file.
+    source : path, list of paths, pandas or Polars data frame, or array of shape (n_rows, n_columns)
+        A path names a delimited text, Excel, Parquet, JSON Lines or .npy file; or a folder or a
+        pattern of Parquet or CSV files.
     k : int or range, optional
         The number of clusters, or the numbers to choose from. By default 2 to 64 for "auto",
         and else 2 to 10. Not for "dbscan" and "hdbscan", which find the number themselves.
@@ -194,6 +187,11 @@ def analyze(
         drawn in.
     seed : int
         The same table and seed give the same result.
+    scheduler : str or distributed.Client, optional
+        A Dask cluster, on which the files are read and labelled. It changes no result.
+    memory : str or int, optional
+        The budget, such as "4GB", or in bytes; by default 1 GB. A table that would take more is
+        streamed: the clusters are sought on a sample, and all rows are labelled and counted.
     encoding, delimiter, decimal : str, optional
         The file's text encoding, field delimiter and decimal mark. Detected by default.
     date_order : {"dmy", "mdy", "ymd"}, optional
@@ -211,37 +209,38 @@ def analyze(
     columns, exclude = listed(columns), listed(exclude)
     request = Request.of(analyze, locals())
     method = choose_method(algorithm, parameters, k, seed, scale)
-    reading = FileReading(
-        encoding=encoding,
-        delimiter=delimiter,
-        decimal=decimal,
-        date_order=date_order,
-        header=header,
-        sheet=sheet,
-    )
-    precedent = None if align is None else precedent_of(align, source, reading)
-    table = prepare(
-        source,
-        scale,
-        truth=truth,
-        target=target,
-        columns=columns,
-        exclude=exclude,
-        roles=roles,
-        **reading,
-    )
-    names, notes = added_names(table.roles)
-    with thread_limit(method.settings.get("n_jobs")):
-        rows, model, summary, encoded = _cluster(table, method, precedent, (*table.notes, *notes))
-    return Analysis(*rows, model, summary, table.original, table.path, names, encoded, request)
+    older = None if align is None else align if isinstance(align, Model) else load(align)
+    files, outcomes = tables.files_behind(source, reading), {"truth": truth, "target": target}
+    choices = Reading(**reading, columns=columns, exclude=exclude, roles=roles)
+    preparing = Preparing(files, scale, outcomes, choices)
+    with connected(scheduler) as client, thread_limit(method.settings.get("n_jobs")):
+        (cells, stream), sample = preparing.open(source, client), None
+        if stream:
+            from klastra.api.streaming import Sampled  # here, since small tables need none of it
+
+            sample = Sampled.of(cells, stream, preparing)
+            cells = sample.table
+        precedent = older._precedent(cells, files or source, reading) if older else None
+        table = sample.prepared if sample else preparing.prepare(cells)
+        del cells  # which are the largest thing in memory
+        names, notes = added_names(table.chosen.roles)
+        found, stored, summary, encoded = _cluster(table, method, precedent, (*table.notes, *notes))
+        rows: Held | Spooled = Held(found, table.original)
+        if sample:
+            rows, stored, summary, encoded = sample.label_all(stored, summary, encoded, bool(older))
+            summary = replace(summary, notes=(*summary.notes, *method.sampling_notes()))
+    return Analysis(rows, names, Model(stored), summary, files, encoded, request)
 
 
 def _cluster(
     table: Prepared, method: Method, precedent: Precedent | None, notes: tuple[str, ...]
-) -> tuple[Labelled, Model, Summary, Encoded]:
-    treated = cluster_table(table.typed, table.scale, table.uses_all_columns, method)
+) -> tuple[Labelled, Stored, Summary, Encoded]:
+    typed, chosen, places = table.typed, table.chosen, table.places
+    treated = cluster_table(typed, table.scale, table.uses_all_columns, method, table.is_drawn)
     # The estimator, which may hold a copy of the matrix, is let go once it is frozen.
-    freezing = freeze(table.typed, treated.encoding, treated.matrix, treated.clustering, precedent)
+    freezing = freeze(
+        typed, treated.encoding, treated.matrix, treated.clustering, precedent, places.total_rows
+    )
     treated = treated._replace(clustering=treated.clustering._replace(estimator=None, rows=None))
     encoding, matrix, clustering = treated.encoding, treated.matrix, treated.clustering
     model, rows, labels = freezing.model, freezing.rows, freezing.rows.labels
@@ -249,14 +248,14 @@ def _cluster(
     is_tested = automatic and len(matrix) >= LEAST_ROWS
     # A column with no sign of groups may still predict the target.
     is_wider = table.target and treated.offered is not encoding
-    predictors = treated.offered.encode(table.typed) if is_wider else matrix
+    predictors = treated.offered.encode(typed) if is_wider else matrix
     scores, scored_rows = score_clusters(matrix, labels, method.seed)
     profiles, explanation = table.explain(encoding.roles, matrix, labels, method.seed)
     noise_rows = int(np.count_nonzero(labels < 0))
     layout = Layout.of(
-        list(table.roles), encoding.roles, table.decimal, table.date_order, table.notations
+        list(chosen.roles), encoding.roles, chosen.decimal, chosen.date_order, chosen.notations
     )
-    stored = Stored(model, layout, take_baseline(model, table.typed, matrix, rows))
+    stored = Stored(model, layout, take_baseline(model, typed, matrix, rows))
     summary = Summary(
         rows=len(matrix),
         n_clusters=len(profiles),
@@ -269,17 +268,19 @@ def _cluster(
         chosen_by=decision.chosen_by,
         scale=table.scale,
         seed=method.seed,
-        columns=with_treatments(table.roles, encoding),
+        columns=with_treatments(chosen.roles, encoding),
         scores=scores,
         scored_rows=scored_rows,
         candidates=decision.candidates,
         searched_rows=decision.searched_rows,
         profiles=profiles,
         explanation=explanation,
-        anomalies=find_anomalies(model, table.typed, matrix, rows, table.lines),
+        anomalies=tuple(
+            map(places.located, find_anomalies(model, typed, matrix, rows, places.lines))
+        ),
         notes=(*notes, *treated.notes, *freezing.notes),
-        rows_file=results.rows_file(table.path),
+        rows_file=results.rows_file(table.files),
         truth=table.agreement(labels),
         target=table.prediction(predictors, labels, method.seed),
     )
-    return rows, Model(stored), summary, Encoded(matrix, table.typed, table.lines, encoding.sources)
+    return rows, stored, summary, table.encoded(matrix, sources=encoding.sources, labels=labels)

@@ -3,27 +3,32 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import polars as pl
 
 from klastra import tables
 from klastra.analysis.model.alignment import Precedent
-from klastra.analysis.model.drift import Drift, measure_drift
+from klastra.analysis.model.drift import Drift, measure_drift, observe
 from klastra.analysis.model.storage import Stored, load_model, save_model
 from klastra.api import results
-from klastra.api.added import added_columns, added_names
-from klastra.api.preparation import FileReading, blank_row_notes
+from klastra.api.added import Held, RowResults, Spooled, added_columns, added_names
+from klastra.api.preparation import blank_row_notes, count_blank_rows
 from klastra.compute.progress import report
 from klastra.metrics.partition import NOISE
+from klastra.tables import FileReading
 from klastra.tables.names import listing, match_name
+from klastra.tables.streams.runners import connected
+
+if TYPE_CHECKING:
+    from klastra.tables.streams.stream import Stream
 
 PathLike = str | os.PathLike[str]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Assignments:
+class Assignments(RowResults):
     """New rows as a model sees them.
 
     Attributes
@@ -35,14 +40,9 @@ class Assignments:
     notes : tuple of str
     """
 
-    labels: np.ndarray
-    confidence: np.ndarray
-    anomaly_scores: np.ndarray
     drift: Drift
     notes: tuple[str, ...]
-    _original: tables.Original
-    _source: Path | None
-    _added_names: tuple[str, ...]
+    _source: tables.Files | None
     _model_path: Path | None
 
     def to_frame(self) -> pl.DataFrame:
@@ -58,12 +58,12 @@ class Assignments:
         report("writing results", 0, 1)
         target = check_output(path, self._source, self._model_path, overwrite=overwrite)
         with results.staging(target.parent) as stage:
-            self._original.write(stage / target.name, self.to_frame())
+            self._rows.write(stage / target.name, self._added_names)
         return target
 
     def __repr__(self) -> str:
         drift = "with" if self.drift.has_drifted else "without"
-        return f"<Assignments: {len(self.labels):,} rows, {drift} drift>"
+        return f"<Assignments: {self.drift.rows:,} rows, {drift} drift>"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -84,34 +84,34 @@ class Model:
         """Their numbers, which can have gaps after an alignment."""
         return self._stored.frozen.clusters.tolist()
 
-    def predict(self, rows: Any, **reading: Unpack[FileReading]) -> np.ndarray:
+    def predict(
+        self, rows: Any, *, scheduler: Any = None, **reading: Unpack[FileReading]
+    ) -> np.ndarray:
         """The cluster of each row, or -1 for noise.
 
         Parameters
         ----------
-        rows : path, pandas or Polars data frame, or array of shape (n_rows, n_columns)
+        rows : path, list of paths, pandas or Polars frame, or array of shape (n_rows, n_columns)
             Columns are found by name. An array has those in `columns`, or all of the fit's table.
-        encoding, delimiter, decimal, date_order, header, sheet : optional
+        scheduler, memory, encoding, delimiter, decimal, date_order, header, sheet : optional
             As for `analyze`.
         """
-        model = self._stored.frozen
-        typed = self._typed(self._table(rows, reading), model.encoding.roles, reading)
+        model, source = self._stored.frozen, tables.files_behind(rows, reading) or rows
+        with connected(scheduler) as client:
+            table, stream = tables.open_table(source, reading, client)
+            if stream:
+                return self._assign(source, [table], stream, reading).labels
+        typed = self._typed(self._named(table, source), model.encoding.roles, reading)
         return model.predictor.assign(model.encoding.encode(typed)).labels
 
-    def assign(self, rows: Any, **reading: Unpack[FileReading]) -> Assignments:
+    def assign(
+        self, rows: Any, *, scheduler: Any = None, **reading: Unpack[FileReading]
+    ) -> Assignments:
         """As `predict`, but with each row's confidence and anomaly score, and the rows' drift."""
-        model, table = self._stored.frozen, self._table(rows, reading)
-        typed = self._typed(table, model.encoding.roles, reading)
-        names, renamings = added_names(table.cells.columns)
-        units = self._stored.layout.unit_notes(table, model.encoding.roles)
-        notes = *table.notes, *units, *blank_row_notes(typed), *renamings
-        original, path = table.original, tables.source_path(rows)
-        del table  # with its text cells, which are the largest thing in memory
-        found = model.label(typed)
-        drift = measure_drift(model, self._stored.baseline, typed, found)
-        return Assignments(
-            *found, drift, notes, original, path and path.absolute(), names, self._path
-        )
+        source = tables.files_behind(rows, reading) or rows
+        with connected(scheduler) as client:
+            *opened, stream = tables.open_table(source, reading, client)
+            return self._assign(source, opened, stream, reading)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> Path:
         """Write the file that `klastra.load` reads, and return its path."""
@@ -121,15 +121,56 @@ class Model:
             save_model(stage / target.name, self._stored)
         return target
 
-    def _table(self, rows: Any, reading: FileReading) -> tables.Table:
-        if unknown := reading.keys() - FileReading.__optional_keys__:
-            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-        report("reading", 0, 1)
-        options: Any = {name: value for name, value in reading.items() if name != "date_order"}
-        table = tables.read_table(tables.source_path(rows) or rows, **options)
-        is_array = isinstance(rows, np.ndarray | list | tuple) or _is_array_file(rows)
-        is_nameless = table.cells.columns == tables.unique_names([None] * table.cells.width)
-        return self._stored.layout.named(table) if is_array and is_nameless else table
+    def _assign(
+        self, source: Any, opened: list[Any], stream: "Stream | None", reading: FileReading
+    ) -> Assignments:
+        """The table is taken out of `opened`, so that its text cells can be let go."""
+        stored, model = self._stored, self._stored.frozen
+        is_nameless, (names, renamings) = (
+            _is_nameless(opened[0], source),
+            added_names(opened[0].cells.columns),
+        )
+        table = self._named(opened.pop(), source)
+        typed = self._typed(table, model.encoding.roles, reading)
+        notes = *table.notes, *stored.layout.unit_notes(table, model.encoding.roles)
+        rows: Held | Spooled
+        if stream:
+            from klastra.api.streaming import assign_all  # here, since small tables need none of it
+
+            rows, observed, blank_rows = assign_all(
+                stored, table, typed, stream, reading, is_nameless
+            )
+        else:
+            original = table.original
+            del table
+            rows, blank_rows = Held(found := model.label(typed), original), count_blank_rows(typed)
+            observed = observe(model, stored.baseline, typed, found)
+        drift = measure_drift(model, stored.baseline, observed)
+        notes = *notes, *blank_row_notes(blank_rows), *renamings
+        return Assignments(rows, names, drift, notes, tables.find_files(source), self._path)
+
+    def _precedent(self, table: tables.Table, source: Any, reading: FileReading) -> Precedent:
+        """What it makes of a refit's rows, whose columns may have changed since."""
+        model, table = self._stored.frozen, self._named(table, source)
+        roles = model.encoding.roles
+        missing = [name for name in roles if match_name(name, table.cells.columns) is None]
+        missing += self._stored.layout.changed_units(table, roles)
+        if not (present := {name: role for name, role in roles.items() if name not in missing}):
+            raise ValueError(
+                f"--align: the table has none of the model's columns: {listing(missing)}"
+            )
+        blanks = [model.blanks(name, table.cells.height) for name in missing]
+        typed = self._typed(table, present, reading).hstack(blanks)
+        found = model.label(typed)
+        nearest = model.nearest_clusters(typed, found.labels)
+        labels = np.where(
+            found.anomaly_scores > self._stored.baseline.far_score, NOISE, found.labels
+        )
+        notes = [f"The older model had to do without {listing(missing)}."] if missing else []
+        return Precedent(labels, nearest, model.clusters, model.next_number, tuple(notes))
+
+    def _named(self, table: tables.Table, source: Any) -> tables.Table:
+        return self._stored.layout.named(table) if _is_nameless(table, source) else table
 
     def _typed(self, table: tables.Table, roles: Any, reading: FileReading) -> pl.DataFrame:
         layout = self._stored.layout
@@ -154,36 +195,22 @@ def load(path: PathLike) -> Model:
     return Model(load_model(file), file.absolute())
 
 
-def precedent_of(older: Model | PathLike, rows: Any, reading: FileReading) -> Precedent:
-    """What an older model makes of a refit's rows, whose columns may have changed since."""
-    older = older if isinstance(older, Model) else load(older)
-    model, table = older._stored.frozen, older._table(rows, reading)
-    roles = model.encoding.roles
-    missing = [name for name in roles if match_name(name, table.cells.columns) is None]
-    missing += older._stored.layout.changed_units(table, roles)
-    if not (present := {name: role for name, role in roles.items() if name not in missing}):
-        raise ValueError(f"--align: the table has none of the model's columns: {listing(missing)}")
-    blanks = [model.blanks(name, table.cells.height) for name in missing]
-    typed = older._typed(table, present, reading).hstack(blanks)
-    found = model.label(typed)
-    nearest = model.nearest_clusters(typed, found.labels)
-    labels = np.where(found.anomaly_scores > older._stored.baseline.far_score, NOISE, found.labels)
-    notes = [f"The older model had to do without {listing(missing)}."] if missing else []
-    return Precedent(labels, nearest, model.clusters, model.next_number, tuple(notes))
-
-
 def check_output(
-    path: PathLike | None, source: Path | None, model: Path | None, *, overwrite: bool
+    path: PathLike | None, source: Any, model: Path | None, *, overwrite: bool
 ) -> Path:
     """Where labelled rows go; an error if they may not be written there."""
-    suffix = tables.output_suffix(source)
-    target = results.new_path(source, "clustered", suffix) if path is None else Path(path)
+    files = tables.find_files(source)
+    suffix = results.rows_suffix(files)
+    target = results.new_path(files, "clustered", suffix) if path is None else Path(path)
     target = target.expanduser()
-    results.check_files([target], [source, model], overwrite=overwrite)
-    if not tables.suits_output(target, source):
+    results.check_files([target], [*results.inputs(files), model], overwrite=overwrite)
+    if not tables.suits_output(target, files.paths[0] if files else None):
         raise ValueError(f"the rows keep their input's format: end --out in {suffix}")
     return target
 
 
-def _is_array_file(rows: Any) -> bool:
-    return tables.output_suffix(tables.source_path(rows)) == ".npy"
+def _is_nameless(table: tables.Table, source: Any) -> bool:
+    """Whether it is an array with no names of its own."""
+    is_file = isinstance(source, tables.Files) and results.rows_suffix(source) == ".npy"
+    is_array = is_file or isinstance(source, np.ndarray | list | tuple)
+    return is_array and table.cells.columns == tables.unique_names([None] * table.cells.width)

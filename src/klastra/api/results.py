@@ -8,39 +8,51 @@ from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from tempfile import mkdtemp
+from typing import Any
 
-from klastra.tables import output_suffix, source_stem
+from klastra.tables import Files, find_files, output_suffix
 
 MODEL = "model.klastra"
 _ROWS, _SUMMARY = "clustered", "summary.json"
 
 
 def check_folder(
-    folder: str | os.PathLike[str] | None, source: Path | None, *, overwrite: bool
+    folder: str | os.PathLike[str] | None, source: Any, *, overwrite: bool
 ) -> tuple[Path, ...]:
     """The paths of the rows, summary, model and page; an error if they may not be written."""
-    folder = new_path(source, "clusters") if folder is None else Path(folder).expanduser()
-    names = rows_file(source), _SUMMARY, MODEL, "report.html"
+    files = find_files(source)
+    folder = new_path(files, "clusters") if folder is None else Path(folder).expanduser()
+    names = rows_file(files), _SUMMARY, MODEL, "report.html"
     targets = tuple(folder / name for name in names)
-    check_files([*targets, *earlier_rows(folder)], [source], overwrite=overwrite)
+    check_files([*targets, *earlier_rows(folder)], inputs(files), overwrite=overwrite)
     return targets
 
 
-def rows_file(source: Path | None) -> str:
-    return _ROWS + output_suffix(source)
+def inputs(files: Files | None) -> list[Path]:
+    return files.paths if files else []
+
+
+def rows_suffix(files: Files | None) -> str:
+    return output_suffix(files.paths[0] if files else None)
+
+
+def rows_file(files: Files | None) -> str:
+    return _ROWS + rows_suffix(files)
 
 
 def earlier_rows(folder: Path) -> list[Path]:
     """The rows of the run that `folder` holds, if its summary names them. Others are the user's."""
     try:
         name = json.loads((folder / _SUMMARY).read_bytes())["rows_file"]
-        is_of_a_run = name == rows_file(Path(name))
+        is_of_a_run = name == _ROWS + output_suffix(Path(name))
     except (OSError, ValueError, LookupError, TypeError, RecursionError):
         return []
     return [folder / name] if is_of_a_run and (folder / name).is_file() else []
 
 
-def check_files(targets: Sequence[Path], inputs: Sequence[Path | None], *, overwrite: bool) -> None:
+def check_files(
+    targets: Sequence[Path], sources: Sequence[Path | None], *, overwrite: bool
+) -> None:
     """An error if the `targets`, which are in one folder, may not be written."""
     folder = targets[0].parent
     nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
@@ -51,15 +63,15 @@ def check_files(targets: Sequence[Path], inputs: Sequence[Path | None], *, overw
     for target in filter(Path.exists, targets):
         if target.is_dir():
             raise IsADirectoryError(f"{target} is a folder: choose another --out")
-        if any(source and source.exists() and target.samefile(source) for source in inputs):
+        if any(source and source.exists() and target.samefile(source) for source in sources):
             raise FileExistsError(f"{target} is the input itself: choose another --out")
         if not overwrite:
             raise FileExistsError(f"{target} exists: pass --overwrite, or choose another --out")
 
 
-def new_path(source: Path | None, word: str, suffix: str = "") -> Path:
+def new_path(files: Files | None, word: str, suffix: str = "") -> Path:
     """An unused one in the current directory, named after the source."""
-    base = f"{source_stem(source) if source else 'table'}-{word}"
+    base = f"{files.stem if files else 'table'}-{word}"
     names = (f"{base}-{number}{suffix}" if number > 1 else base + suffix for number in count(1))
     return Path(next(name for name in names if not os.path.lexists(name)))
 
@@ -106,6 +118,9 @@ def _swap(stage: Path, folder: Path, earlier: Path, obsolete: Sequence[Path]) ->
     taken += [path.name for path in obsolete if path.name not in names]
     if folders := [name for name in taken if (folder / name).is_dir()]:
         raise IsADirectoryError(f"{folder / folders[0]} is a folder: choose another --out")
+    if len(names) == 1 and not obsolete:  # which one step replaces
+        (stage / names[0]).replace(folder / names[0])
+        return
     moves = [(folder / name, earlier / name) for name in taken]
     moves += [(stage / name, folder / name) for name in names]
     earlier.mkdir()

@@ -9,7 +9,7 @@ from klastra.analysis.method import check_seed
 from klastra.analysis.summary import score_clusters
 from klastra.analysis.treatment import first_choice
 from klastra.analysis.validation import number_classes
-from klastra.api.preparation import Reading, prepare
+from klastra.api.preparation import Reading, prepare_whole
 
 
 def score(
@@ -28,7 +28,9 @@ def score(
     other parameters are those of `analyze`.
     """
     seed = check_seed(seed)
-    table = prepare(source, scale, labels=labels, truth=truth, target=target, **reading)
+    table = prepare_whole(
+        source, "score", scale, reading, labels=labels, truth=truth, target=target
+    )
     if table.labels is None:
         raise ValueError("labels must name a column, or give a label for each row")
     numbers, names = number_classes(table.labels.cells)

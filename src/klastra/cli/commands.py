@@ -12,6 +12,7 @@ from klastra.cli.options import (
     Counts,
     File,
     Json,
+    Scheduler,
     Target,
     option,
     parse_counts,
@@ -68,6 +69,7 @@ def run(
     align: Annotated[
         Path | None, option("--align", "MODEL", "Number the clusters as this older model does.")
     ] = None,
+    scheduler: Scheduler = None,
     **table: Any,
 ) -> None:
     """Cluster a table's rows; write clustered.csv, model.klastra, summary.json and report.html.
@@ -89,6 +91,7 @@ def run(
                 parameters=parameters,
                 target=target,
                 align=align,
+                scheduler=scheduler,
                 **table,
             )
             written = analysis.save(out, overwrite=overwrite)
@@ -105,6 +108,7 @@ def predict(
     ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace --out.")] = False,
     json: Annotated[bool, typer.Option("--json", help="Print the drift as JSON.")] = False,
+    scheduler: Scheduler = None,
     **reading: Any,
 ) -> None:
     """Label new rows with a saved model, and report how they have drifted."""
@@ -116,7 +120,7 @@ def predict(
 
             loaded = api.load(model)
             api.check_output(out, file, model, overwrite=overwrite)
-            found = loaded.assign(file, **reading)
+            found = loaded.assign(file, scheduler=scheduler, **reading)
             written = found.save(out, overwrite=overwrite)
         terminal.show_drift(found.drift, found.notes, written, json)
 

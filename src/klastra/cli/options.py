@@ -28,7 +28,16 @@ def option(name: str, metavar: str, text: str) -> Any:
 
 
 File = Annotated[
-    Path, typer.Argument(metavar="FILE", help="A CSV, Excel, Parquet, JSON Lines or .npy file.")
+    list[Path],
+    typer.Argument(
+        metavar="FILE...",
+        help="A CSV, Excel, Parquet, JSON Lines or .npy file; or a folder, a pattern or a list of "
+        "Parquet or CSV files.",
+    ),
+]
+Scheduler = Annotated[
+    str | None,
+    option("--scheduler", "ADDRESS", "Read and label the rows on this Dask cluster."),
 ]
 Counts = Annotated[
     str | None,
@@ -86,6 +95,10 @@ def _file_keywords(
     sheet: Annotated[
         str | None, option("--sheet", "NAME", "A workbook's sheet, by name or by position from 1.")
     ] = None,
+    memory: Annotated[
+        str | None,
+        option("--memory", "SIZE", "Budget (default 1GB). run and predict stream larger tables."),
+    ] = None,
 ) -> dict[str, Any]:
     return {
         "encoding": encoding,
@@ -94,6 +107,7 @@ def _file_keywords(
         "date_order": date_order,
         "header": header,
         "sheet": sheet,
+        "memory": memory,
     }
 
 

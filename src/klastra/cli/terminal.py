@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import errno
 import io
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -47,6 +49,8 @@ def plain_errors() -> Iterator[None]:
 def _explain(error: Exception) -> str:
     if isinstance(error, MemoryError):
         return "not enough memory for this table"
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return f"cannot write the results: {error.strerror}"
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
     return str(error)
@@ -92,7 +96,7 @@ def show_drift(drift: Drift, notes: Sequence[str], written: Path, as_json: bool)
 
 def show_written(paths: list[Path]) -> None:
     *others, last = (printable(str(path)) for path in paths)
-    print(f"\nWrote {', '.join(others)}{' and ' * bool(others)}{last}")
+    _show(f"\nWrote {', '.join(others)}{' and ' * bool(others)}{last}\n")
 
 
 def show_comparison(summary: ComparisonSummary, as_json: bool) -> None:
@@ -103,12 +107,23 @@ def show_judgement(judgement: Judgement, as_json: bool) -> None:
     _show(judgement.to_json(ascii_only=True) if as_json else render_judgement(judgement))
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        _stop_printing()
+
+
+def _stop_printing() -> None:
+    """A reader such as `head` has seen enough. That is no failure, and the work goes on."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def _show(result: RenderableType) -> None:
-    if isinstance(result, str):
-        print(result, end="")
-        return
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the terminal's code
-    # Into a pipe or a file, lines stay whole.
-    console = Console(width=None if sys.stdout.isatty() else 1_000)
-    console.print(result)
+    try:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # A name may not fit its code.
+        if isinstance(result, str):
+            print(result, end="", flush=True)
+        else:  # Into a pipe or a file, lines stay whole.
+            _Console(width=None if sys.stdout.isatty() else 1_000).print(result)
+    except BrokenPipeError:
+        _stop_printing()

@@ -66,7 +66,7 @@ def scatter(
     hover = maps.Hover(rows.row_numbers(drawn), rows.frame(told, drawn))
     has_centres = centers and (labels is not None or is_result(data))
     figure = maps.map_figure(found, numbers[drawn], clusters, hover, has_centres=has_centres)
-    return _finish(figure, "Clusters", sample_note(len(drawn), len(numbers)))
+    return _finish(figure, "Clusters", sample_note(len(drawn), rows.size))
 
 
 def side_by_side(
@@ -84,7 +84,7 @@ def side_by_side(
     estimators. Each panel has up to 2,000 rows by default. The rest is as for `scatter`.
     """
     rows, absent = rows_of(data), []
-    if clusterings is None and is_result(data) and isinstance(data.labels, Mapping):
+    if clusterings is None and is_result(data) and rows.labels is None:
         clusterings = data.labels
         absent = [trial.name for trial in data.summary.trials if trial.name not in clusterings]
     if not (named := _named(clusterings)):
@@ -93,7 +93,7 @@ def side_by_side(
     drawn = _sample(list(labelings.values()), max_rows, maps.PANEL_ROWS, seed)
     found = _map(rows, drawn, columns, projection, seed)
     panels = maps.panels(found, drawn, rows.row_numbers(drawn), labelings)
-    notes = sample_note(len(drawn), rows.matrix.shape[0]), maps.absence_note(absent)
+    notes = sample_note(len(drawn), rows.size), maps.absence_note(absent)
     return _finish(maps.grid_figure(panels), "Clusterings side by side", *notes)
 
 
@@ -171,7 +171,7 @@ def dendrogram(
         labelling = labelling_of(data, rows, labels)
         drawn = _sample([labelling.labels], max_rows, DRAWN_ROWS, seed)
         merges = cluster.linkage(rows.matrix[drawn], method)
-        note = sample_note(len(drawn), len(labelling.labels))
+        note = sample_note(len(drawn), rows.size)
         labelling = labelling._replace(labels=labelling.labels[drawn])
     numbers, clusters, _ = labelling or (None, Clusters({}), None)
     figure = lines.tree_figure(top_branches(merges, numbers, leaves), clusters)

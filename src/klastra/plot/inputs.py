@@ -1,6 +1,5 @@
 """Take what a user has at hand: rows, labels, a fitted estimator, an `Analysis`, a `Comparison`."""
 
-from collections.abc import Mapping
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -59,14 +58,14 @@ def rows_of(data: Any) -> Encoded:
 
 def labelling_of(data: Any, rows: Encoded, labels: Any) -> Labelling:
     """Without `labels`, those of an `Analysis`; plain rows are then one cluster."""
-    if is_result(data) and isinstance(data.labels, Mapping):
+    if is_result(data) and rows.labels is None:
         if labels is None or isinstance(labels, str):
             if labels not in data.labels:
                 known = ", ".join(map(repr, data.labels))
                 raise ValueError(f"name one algorithm of the comparison, of {known}")
             labels = data.labels[labels]
-    elif is_result(data) and labels is None:
-        return Labelling(data.labels, clusters_of(data.summary, data.labels))
+    elif rows.labels is not None and labels is None:
+        return Labelling(rows.labels, clusters_of(data.summary))
     size, centres = rows.matrix.shape[0], None
     if labels is None:
         return Labelling(np.zeros(size, np.intp), Clusters({0: size}, {0: "rows"}, {}, False))
@@ -76,12 +75,15 @@ def labelling_of(data: Any, rows: Encoded, labels: Any) -> Labelling:
         if is_result(data) or getattr(centres, "shape", ())[1:] != rows.matrix.shape[1:]:
             centres = None  # They lie in another space than the one drawn.
         labels = _labels_from(labels, rows.matrix if is_result(data) else data, size)
+    elif rows.indices is not None and np.shape(labels) == (rows.size,):
+        labels = np.asarray(labels)[rows.indices]
     return numbered(labels, size)._replace(centres=centres)
 
 
-def clusters_of(summary: Any, labels: np.ndarray) -> Clusters:
+def clusters_of(summary: Any) -> Clusters:
     names = {one.cluster: f"{one.cluster}: {one.name}" for one in summary.profiles}
-    return Clusters(cluster_sizes(labels), names)
+    by_size = sorted(summary.profiles, key=lambda one: -one.size)
+    return Clusters({one.cluster: one.size for one in by_size}, names)
 
 
 def _labels_from(model: Any, X: Any, size: int) -> Any:

@@ -7,14 +7,18 @@ import shlex
 from collections.abc import Collection, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
 from inspect import signature
+from itertools import takewhile
 from numbers import Number
 from pathlib import Path
 from typing import Any
+
+from klastra.report.wording import listing
 
 _LONGEST = 50_000
 _PAIRS = {"parameters": "--set", "roles": "--role"}
 _LISTS = {"columns": "--columns", "exclude": "--exclude", "estimators": "--algorithms"}
 _FILES = ("align",)
+_UNTOLD = ("scheduler",)  # which changes no result, and is no reader's business
 
 
 @dataclass(frozen=True)
@@ -22,8 +26,8 @@ class Request:
     """What was asked for, as far as that differs from the defaults."""
 
     function: str
-    file: str | None
-    """None for a frame or an array."""
+    files: tuple[str, ...]
+    """There is none for a frame or an array."""
     options: dict[str, Any]
     """Anything that cannot be written down, such as an array, is `...`."""
 
@@ -36,13 +40,22 @@ class Request:
         for one in keywords:
             is_rest = one.kind is one.VAR_KEYWORD
             given |= arguments[one.name] if is_rest else {one.name: arguments[one.name]}
-        plain = {name: _written(name, value) for name, value in given.items()}
+        plain = {
+            name: _written(name, value) for name, value in given.items() if name not in _UNTOLD
+        }
         options = {
             name: value
             for name, value in plain.items()
             if value not in (defaults.get(name), [], {})
         }
-        return cls(function.__name__, _file_name(arguments[first.name]), options)
+        source = arguments[first.name]
+        sources = source if isinstance(source, list | tuple) else [source]
+        return cls(function.__name__, tuple(takewhile(bool, map(_file_name, sources))), options)
+
+    @property
+    def file(self) -> str | None:
+        """As a title."""
+        return listing(list(self.files), 1) or None
 
     @property
     def is_for_shell(self) -> bool:
@@ -54,16 +67,15 @@ class Request:
         return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}\n(cut short)"
 
     def _words(self) -> Iterator[str]:
-        file = str(self.file)
         yield from ("klastra", "run" if self.function == "analyze" else self.function)
-        yield f"./{file}" if file.startswith("-") else file
+        yield from (f"./{file}" if file.startswith("-") else file for file in self.files)
         for name, value in self.options.items():
             for option, text in _spelled(name, value):
                 yield from [f"{option}={text}"] if text.startswith("-") else [option, text]
 
     def _call(self) -> str:
         keywords = [f"{name}={_source(value)}" for name, value in self.options.items()]
-        table = "table" if self.file is None else repr(self.file)
+        table = repr([*self.files] if self.files[1:] else self.file) if self.files else "table"
         return f"klastra.{self.function}({', '.join([table, *keywords])})"
 
 
@@ -72,8 +84,8 @@ def listed(names: Any) -> Any:
     return list(names) if isinstance(names, Iterator) else names
 
 
-def _file_name(value: Any) -> str | None:
-    return Path(value).name if isinstance(value, str | os.PathLike) else None
+def _file_name(value: Any) -> str:
+    return Path(value).absolute().name if isinstance(value, str | os.PathLike) else ""
 
 
 def _written(name: str, value: Any) -> Any:

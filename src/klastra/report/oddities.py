@@ -29,6 +29,7 @@ def odd_rows(summary: Summary) -> Iterator[str]:
 
 def _row(anomaly: Anomaly) -> str:
     place = f"row index {anomaly.row}" if anomaly.line is None else f"line {anomaly.line}"
+    place += f" of {anomaly.file}" if anomaly.file else ""
     home = "noise" if anomaly.cluster < 0 else f"cluster {anomaly.cluster}"
     causes = ", ".join(map(cause_text, anomaly.causes[:_MOST_CAUSES]))
     return f"  {place} ({home}): {causes or 'no single column stands out'}"

@@ -64,7 +64,7 @@ def render_summary(summary: Summary) -> RenderableType:
     return Group(
         Text(verdict(summary), style="bold"),
         Text(headline(summary, ALGORITHMS[summary.algorithm].title)),
-        *map(Text, cautions(summary)),
+        *map(Text, [*cautions(summary), *sampling(summary)]),
         cluster_table(summary, names, _HOME) if summary.profiles else "",
         *_section(findings(summary, names, _HOME)),
         *_section(odd_rows(summary)),
@@ -77,6 +77,18 @@ def render_summary(summary: Summary) -> RenderableType:
 def _section(lines: Iterable[str]) -> list[RenderableType]:
     text = paragraph(lines)
     return [text, ""] if text else []
+
+
+def sampling(summary: Summary) -> Iterator[str]:
+    if summary.sample:
+        yield (
+            "The table was streamed. Sizes, shares, means and unusual rows cover all "
+            f"{summary.rows:,} rows."
+        )
+        yield (
+            f"The clusters were found on a sample of {summary.sample.rows:,}, as were their names, "
+            "medians, rules and scores."
+        )
 
 
 def cautions(summary: Summary) -> Iterator[str]:

@@ -29,7 +29,7 @@ def validation(result: Summary | Judgement, names: Sequence[str]) -> Iterator[Re
         yield paragraph(agreement(result.truth, result.rows))
         yield _cross_table(result.truth, names)
     if result.target:
-        yield paragraph(_prediction(result.target, result.rows, names))
+        yield paragraph(_prediction(result.target, result, names))
         yield _errors(result.target.regression) if result.target.regression else ""
 
 
@@ -75,7 +75,9 @@ def _commonest(line: Overlap) -> RenderableType:
     return paragraph([", ".join(shares) + (", ..." if len(line.classes) > len(named) else "")])
 
 
-def _prediction(target: Prediction, rows: int, names: Sequence[str]) -> Iterator[str]:
+def _prediction(
+    target: Prediction, result: Summary | Judgement, names: Sequence[str]
+) -> Iterator[str]:
     means = [
         f"{target_mean(target, mean)} in {clipped(name)}"
         for name, mean in zip(names, target.means, strict=True)
@@ -83,7 +85,7 @@ def _prediction(target: Prediction, rows: int, names: Sequence[str]) -> Iterator
     ]
     if means:
         yield f"{target_subject(target)} by cluster: {listing(means)}."
-    yield from usefulness(target, rows)
+    yield from usefulness(target, result)
 
 
 def target_subject(target: Prediction) -> str:
@@ -96,7 +98,9 @@ def target_mean(target: Prediction, mean: float) -> str:
     return _amount(mean) if target.positive is None else f"{mean:.1%}"
 
 
-def usefulness(target: Prediction, rows: int) -> Iterator[str]:
+def usefulness(target: Prediction, result: Summary | Judgement) -> Iterator[str]:
+    sample = getattr(result, "sample", None)
+    rows = sample.drawn_rows if sample else result.rows
     if (found := target.regression) is None:
         yield f"Too few rows have both a cluster and a value of {target.column} to predict it."
         return
@@ -104,6 +108,8 @@ def usefulness(target: Prediction, rows: int) -> Iterator[str]:
         yield f"The clusters help to predict it: cross-validated R² rises by {found.gain:.2f}."
     else:
         yield "The clusters do little or nothing to help a linear model predict it."
+    if sample:
+        yield f"The linear models rest on a sample of {rows:,} rows."
     if found.rows < rows:
         yield f"That leaves out {count(rows - found.rows, 'row')} of noise or with a blank target."
     if found.fallback_rows:

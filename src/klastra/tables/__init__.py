@@ -3,9 +3,12 @@
 from klastra.tables.categories import category_key
 from klastra.tables.columns import ChosenColumns, Column, Notation, choose_columns
 from klastra.tables.encoding import Encoding
+from klastra.tables.files import Files, find_files
+from klastra.tables.formats import output_suffix, suits_output
+from klastra.tables.opening import files_behind, open_table
 from klastra.tables.outcomes import Classes, Target, locate, read_classes, read_target
 from klastra.tables.scaling import standard_deviation
-from klastra.tables.sources import output_suffix, read_table, source_path, source_stem, suits_output
+from klastra.tables.sources import FileReading, read_table
 from klastra.tables.table import Original, Table, unique_names, unused_name
 from klastra.tables.values import Role, read_as
 
@@ -14,6 +17,8 @@ __all__ = [
     "Classes",
     "Column",
     "Encoding",
+    "FileReading",
+    "Files",
     "Notation",
     "Original",
     "Role",
@@ -21,14 +26,15 @@ __all__ = [
     "Target",
     "category_key",
     "choose_columns",
+    "files_behind",
+    "find_files",
     "locate",
+    "open_table",
     "output_suffix",
     "read_as",
     "read_classes",
     "read_table",
     "read_target",
-    "source_path",
-    "source_stem",
     "standard_deviation",
     "suits_output",
     "unique_names",

@@ -1,8 +1,11 @@
 """Turn cells into categories, in which stray spaces and letter case do not matter."""
 
+import numpy as np
 import polars as pl
 
 from klastra.tables import numbers
+
+BLANK = -1
 
 # Among words these are answers, as in "insurance: none".
 _ANSWERS = ["none", "nil"]
@@ -13,6 +16,15 @@ def category_key(cells: pl.Series) -> pl.Series:
     folded = _spelling(cells.cast(pl.String).str.normalize("NFKC")).str.to_lowercase()
     with_point = folded.str.replace(r"^(-?\d+),(\d+)$", "${1}.${2}")
     return with_point.str.replace(r"(\p{L}{2})\.$", "${1}")
+
+
+def category_codes(values: pl.Series, keys: tuple[str, ...]) -> np.ndarray:
+    """Each value's place among the `keys`; one past the last for any other; or `BLANK`."""
+    spellings, places = values.drop_nulls().unique(), {key: at for at, key in enumerate(keys)}
+    codes = [places.get(key, len(keys)) for key in category_key(spellings)]
+    if not codes:
+        return np.full(len(values), BLANK)
+    return values.replace_strict(spellings, codes, default=BLANK, return_dtype=pl.Int32).to_numpy()
 
 
 def parse_categories(cells: pl.Series) -> pl.Series:

@@ -104,7 +104,7 @@ def choose_columns(
     columns, values, notations = {}, {}, {}
     for done, (name, plan) in enumerate(plans.items()):
         report("reading columns", done, len(plans))
-        columns[name], kept, notations[name] = _settle(table.cells[name], plan, reader)
+        columns[name], kept, notations[name] = _settle(table, name, plan, reader)
         if kept is not None:
             values[name] = kept
     used = [name for name in values if columns[name].role != "left out"]
@@ -173,14 +173,15 @@ def _why_unread(sample: pl.Series, kind: Role) -> str | None:
     return why or (screening.why_all_different(sample) if kind == "category" else None)
 
 
-def _settle(cells: pl.Series, plan: _Plan, reader: ValueReader) -> _Settled:
+def _settle(table: Table, name: str, plan: _Plan, reader: ValueReader) -> _Settled:
     def left_out(why: str, remark: str = "") -> Column:
         return Column("left out", (plan.why_set_aside or why) + remark)
 
+    cells = table.cells[name]
     if plan.why_no_measure:
         return _Settled(left_out(plan.why_no_measure))
     try:
-        values = reader.read(cells.name, plan.kind)
+        values = reader.read(table, name, plan.kind)
     except ValueError:
         # A column that is left out in any case is no reason to stop.
         as_text = parse_categories(cells)
@@ -196,6 +197,7 @@ def _settle(cells: pl.Series, plan: _Plan, reader: ValueReader) -> _Settled:
     if not (why or plan.is_asked_for):
         why = None if plan.why_set_aside else screening.why_sparse(values)
         why = why or screening.why_no_measure(values, bool(unit))
+        why = why or screening.why_counting(values, table)
     if why:
         is_described = why == screening.YEAR_OF_RECORDING
         return _Settled(left_out(why, remark), values if is_described else None)

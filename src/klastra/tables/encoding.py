@@ -1,6 +1,6 @@
 """The typed columns as a matrix, by a treatment that is fixed once and can be saved."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from klastra.tables.scaling import SPREADS, Scaling
 from klastra.tables.values import Role
 
 _MOST_INDICATORS, _PATTERN_ROWS = 2_000, 20_000
+_BLOCK_VALUES, _LEAST_BLOCK_ROWS = 2**19, 2**10
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,12 +27,18 @@ class Encoding:
     patterns: Patterns | None = None
 
     @classmethod
-    def fit(cls, typed: pl.DataFrame, scale: str, keeps_zero: bool = False) -> "Encoding":
-        """Without `keeps_zero`, even unscaled numbers are centred."""
+    def fit(
+        cls,
+        typed: pl.DataFrame,
+        scale: str,
+        keeps_zero: bool = False,
+        is_drawn: np.ndarray | None = None,
+    ) -> "Encoding":
+        """Without `keeps_zero`, even unscaled numbers are centred. See `Scaling.fit`."""
         if scale not in SPREADS:
             raise ValueError(f"--scale must be one of {', '.join(SPREADS)}, not {scale!r}")
         measures = [column for column in typed if column.dtype != pl.String]
-        scalings = tuple(Scaling.fit(column, scale, keeps_zero) for column in measures)
+        scalings = tuple(Scaling.fit(column, scale, keeps_zero, is_drawn) for column in measures)
         filling = Filling.fit(cls(scalings, (), None).encode(typed)) if scalings else None
         return cls(scalings, _indicators_of(typed), filling)
 
@@ -96,6 +103,11 @@ class Encoding:
                 rows = block[start : start + _PATTERN_ROWS]
                 rows[:] = self.patterns.apply(rows, random)
         return matrix
+
+    def blocks(self, typed: pl.DataFrame) -> Iterator[tuple[int, pl.DataFrame]]:
+        """Runs of rows whose matrix is small, each with its start."""
+        size = max(_BLOCK_VALUES // len(self.sources), _LEAST_BLOCK_ROWS)
+        return zip(range(0, typed.height, size), typed.iter_slices(size), strict=True)
 
     def to_plain(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """What JSON can hold, and arrays by name."""

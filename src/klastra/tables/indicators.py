@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from klastra.tables.categories import category_key
+from klastra.tables.categories import category_codes, category_key
 
 _MOST_CATEGORIES = 20
 _LEAST_SHARE = 0.005
@@ -36,8 +36,5 @@ class Indicators:
 
     def apply(self, values: pl.Series) -> np.ndarray:
         count = len(self.keys)
-        places = category_key(values).replace_strict(
-            self.keys, range(count), default=count, return_dtype=pl.Int32
-        )
         choices = self.weight * np.vstack([np.eye(count + 1, count), self.shares])
-        return choices[np.where(values.is_null().to_numpy(), count + 1, places.to_numpy())]
+        return choices[category_codes(values, self.keys)]  # A blank's code picks the last.

@@ -9,6 +9,7 @@ import polars as pl
 
 from klastra.tables.dates import looks_like_date
 from klastra.tables.numbers import DECIMAL_MARKS, looks_numeric, parse_numbers, tidy
+from klastra.tables.remarks import Remarks
 
 HEAD_ROWS = 200
 
@@ -140,22 +141,27 @@ def header_notes(header: int, headings: tuple[str | None, ...], line_word: str) 
 
 
 def find_data(
-    cells: pl.DataFrame, lines: pl.Series, is_blank: pl.Series, header: int, line_word: str
-) -> tuple[pl.Series, list[str]]:
-    """Which rows are data, with notes on the others. The header's line is 0 if there is none."""
-    is_data = ~is_blank & (lines > header)
+    cells: pl.DataFrame,
+    lines: pl.Series,
+    is_blank: pl.Series,
+    header: int,
+    line_word: str,
+    is_end: bool = True,
+) -> tuple[pl.Series, Remarks]:
+    """Which rows are data. The header's line is 0 if there is none; only an end has a footer."""
+    is_data, blank = ~is_blank & (lines > header), int((is_blank & (lines > header)).sum())
     if not is_data.any():
-        raise ValueError("the file has column names but no rows")
-    blank = (is_blank & (lines > header)).sum()
-    notes = [f"Blank rows, which were not clustered: {blank:,}."] if blank else []
+        return is_data, Remarks(blank)
     rows, row_lines = cells.filter(is_data), lines.filter(is_data)
-    closing = list(_closing_rows(rows))
-    end = rows.height - len(closing)
-    for line, content in zip(row_lines[end:], reversed(closing), strict=True):
-        notes.append(f"{line_word.capitalize()} {line} holds {content} and was not clustered.")
-    if len(doubtful := row_lines[:end].filter(_labelled_as_totals(rows[:end]))):
-        notes.append(
-            f"Rows labelled as totals but clustered like any other: {len(doubtful):,}, "
-            f"the first on {line_word} {doubtful[0]}. Remove them if they are sums."
-        )
-    return is_data & (lines <= row_lines[end - 1]), notes
+    contents = list(_closing_rows(rows))[::-1] if is_end else []
+    end = rows.height - len(contents)
+    closing = zip((f"{line_word} {line}" for line in row_lines[end:]), contents, strict=True)
+    doubtful = row_lines[:end].filter(_labelled_as_totals(rows[:end]))
+    first = f"{line_word} {doubtful[0]}" if len(doubtful) else ""
+    remarks = Remarks(blank, tuple(closing), len(doubtful), first)
+    return is_data & (lines <= row_lines[end - 1]), remarks
+
+
+def require_rows(count: int) -> None:
+    if not count:
+        raise ValueError("the file has column names but no rows")

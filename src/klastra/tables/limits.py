@@ -16,6 +16,7 @@ _FREELY_UNPACKED_BYTES = 64 * 2**20
 _MAX_UNPACKING_RATIO = 100
 _CHUNK_BYTES = 2**22
 _FREELY_PADDED_CELLS = 10_000_000
+_MOST_CELLS_PER_BYTE = 1_000
 
 
 def check_shape(rows: int, columns: int, most_cells: int = MAX_CELLS) -> None:
@@ -33,6 +34,11 @@ def most_cells_in_text(size: int) -> int:
     return max(size + 1, _FREELY_PADDED_CELLS)
 
 
+def most_streamed_cells(size: int) -> int:
+    """Streaming takes no more memory for more cells, but a tiny file could claim days of work."""
+    return max(MAX_CELLS, _MOST_CELLS_PER_BYTE * size)
+
+
 def check_cells(cells: pl.DataFrame, lines: pl.Series | None, line_word: str = "line") -> None:
     for position, column in enumerate(cells, start=1):
         if column.dtype == pl.String and (long := column.str.len_bytes() > MAX_CELL_BYTES).any():
@@ -44,13 +50,13 @@ def check_cells(cells: pl.DataFrame, lines: pl.Series | None, line_word: str = "
 
 
 def unpack(
-    files: Iterable[IO[bytes] | BufferedIOBase], packed: int, remedy: str
+    files: Iterable[IO[bytes] | BufferedIOBase], packed: int, remedy: str, size: int = _CHUNK_BYTES
 ) -> Iterator[bytes]:
     """Read compressed files in chunks, and stop at the limit for `packed` bytes of them."""
     allowed = max(_FREELY_UNPACKED_BYTES, _MAX_UNPACKING_RATIO * packed)
     for file in files:
         with file:
-            while chunk := file.read(_CHUNK_BYTES):
+            while chunk := file.read(size):
                 if (allowed := allowed - len(chunk)) < 0:
                     raise ValueError(
                         f"the file unpacks to over {_MAX_UNPACKING_RATIO} times its size, which "

@@ -28,6 +28,17 @@ def _fold(name: str) -> str:
     return literal_name(unicodedata.normalize("NFKC", name).strip().casefold())
 
 
+def column_difference(
+    file: str | None, names: list[str], first: str | None, first_names: list[str]
+) -> str:
+    """Why two files are not parts of one table."""
+    extra = listing([excerpt(name) for name in names if name not in first_names])
+    lacking = listing([excerpt(name) for name in first_names if name not in names])
+    found = [f"{verb} {which}" for verb, which in (("has", extra), ("lacks", lacking)) if which]
+    how = " and ".join(found) or "has them in another order"
+    return f"{file} does not have the columns of {first}: it {how}"
+
+
 def listing(items: list[str], separator: str = ", ", limit: int = 12) -> str:
     rest = [f"and {len(items) - limit:,} more"] if len(items) > limit else []
     return separator.join(items[:limit] + rest)

@@ -1,5 +1,7 @@
 """Read a Parquet file as a table, and write it back with columns added."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,35 +16,71 @@ from klastra.tables.table import Table, unique_names
 class ParquetFile:
     frame: pl.DataFrame
 
+    def beside(self, added: pl.DataFrame) -> pl.DataFrame:
+        return self.frame.hstack(added.fill_nan(None))
+
     def write(self, path: Path, added: pl.DataFrame) -> None:
-        with path.open("wb") as file:
-            self.frame.hstack(added.fill_nan(None)).write_parquet(file)
+        with writing(), path.open("wb") as file:
+            self.beside(added).write_parquet(file)
+
+
+@contextmanager
+def writing() -> Iterator[None]:
+    """Polars reports a full disk as an error of its own."""
+    try:
+        yield
+    except pl.exceptions.PolarsError as error:
+        raise OSError(f"cannot write the rows: {_cause(error)}") from None
 
 
 def read_parquet(path: Path) -> Table:
-    frame = _load(path)
-    if frame.is_empty():
+    rows, schema = measure(path)
+    limits.check_shape(rows, len(schema))
+    if not (rows and schema):
         raise ValueError("the table has no rows")
+    return table_of(read_rows(path, 0, rows))
+
+
+def table_of(frame: pl.DataFrame, lines: pl.Series | None = None) -> Table:
+    """`lines` count the rows in their file, from 1."""
     columns = dict(zip(unique_names(frame.columns), frame, strict=True))
     readable = {name: cells_of(column.rename(name)) for name, column in columns.items()}
     blank = pl.Series(dtype=pl.String).clear(frame.height)
     cells = pl.DataFrame({name: blank if one is None else one for name, one in readable.items()})
-    limits.check_cells(cells, None)
+    limits.check_cells(cells, lines, "row")
     return Table(
         cells,
         ParquetFile(frame),
+        lines=lines,
         categorical={name for name in columns if columns[name].dtype in (pl.Categorical, pl.Enum)},
         nested={name for name in readable if readable[name] is None},
+        line_word="row",
     )
 
 
-def _load(path: Path) -> pl.DataFrame:
+def measure(path: Path) -> tuple[int, pl.Schema]:
+    """The number of rows and the columns, from the footer alone."""
+    with _scanning(path) as scan:
+        rows, schema = scan.select(pl.len()).collect().item(), scan.collect_schema()
+    limits.check_shape(rows, len(schema), limits.most_streamed_cells(path.stat().st_size))
+    return rows, schema
+
+
+def read_rows(path: Path, start: int, count: int) -> pl.DataFrame:
+    """Only the pages that hold them are read, however large their row group is."""
+    with _scanning(path) as scan:
+        return scan.slice(start, count).collect()
+
+
+@contextmanager
+def _scanning(path: Path) -> Iterator[pl.LazyFrame]:
     # An open file, because Polars would take a name for a pattern, a folder or an address.
     with path.open("rb") as file:
         try:
-            scan = pl.scan_parquet(file)
-            limits.check_shape(scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
-            return scan.collect()
+            yield pl.scan_parquet(file)
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-            cause = str(error).partition("\n")[0]
-            raise ValueError(f"the file is damaged, or is not Parquet ({cause})") from None
+            raise ValueError(f"the file is damaged, or is not Parquet ({_cause(error)})") from None
+
+
+def _cause(error: BaseException) -> str:
+    return str(error).partition("\n")[0]

@@ -20,17 +20,15 @@ class Dialect:
 
 
 def read_records(
-    content: bytes, delimiter: str | None
-) -> tuple[pl.DataFrame, pl.DataFrame, Dialect]:
-    """Return the records of UTF-8 text, their cells and the dialect.
+    content: bytes, dialect: Dialect, first_line: int = 1, least_width: int = 1
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Return the records of UTF-8 text, and their cells.
 
-    Records have `line`, `text`, `fields`, `is_blank` and `is_comment`. Cells are all text. A record
-    with fewer fields than the widest near the top is padded.
+    Cells are all text. A record with fewer fields than the widest near the top is padded.
     """
-    dialect = _find_dialect(content, choose_delimiter(content, delimiter))
-    records = _split_records(content, dialect)
+    records = split_records(content, dialect, first_line)
     head = records.filter(~pl.col("is_blank"), ~pl.col("is_comment")).head(HEAD_ROWS)
-    width = max(head["fields"], default=1)
+    width = max([least_width, *head["fields"]])
     limits.check_shape(
         1, records.select(pl.col("fields").filter(~pl.col("is_comment")).max()).item() or 1
     )
@@ -40,7 +38,7 @@ def read_records(
     else:
         cells = _split_cells(content, width, dialect)
     limits.check_cells(cells, records["line"])
-    return records, cells, dialect
+    return records, cells
 
 
 def find_line_end(content: bytes) -> str:
@@ -48,24 +46,26 @@ def find_line_end(content: bytes) -> str:
     return line_end[0].decode() if line_end else "\r" if b"\r" in content else "\n"
 
 
-def split_lines(content: bytes, line_end: str) -> pl.DataFrame:
+def split_lines(content: bytes, line_end: str, first_line: int = 1) -> pl.DataFrame:
     return pl.read_lines(
         content.replace(b"\r", b"\n") if line_end == "\r" else content,
         name="text",
         row_index_name="line",
-        row_index_offset=1,
+        row_index_offset=first_line,
     )
 
 
-def _find_dialect(content: bytes, delimiter: str) -> Dialect:
+def find_dialect(content: bytes, given: str | None) -> Dialect:
+    delimiter = choose_delimiter(content, given)
     # Where no field opens with a quote, a quote is just a character, as in 5" nail.
     opening = (f'{before}"'.encode() for before in (delimiter, "\n", "\r"))
     quoted = b'"' in content and (content[:1] == b'"' or any(o in content for o in opening))
     return Dialect(delimiter, find_line_end(content), quoted)
 
 
-def _split_records(content: bytes, dialect: Dialect) -> pl.DataFrame:
-    lines, text = split_lines(content, dialect.line_end), pl.col("text")
+def split_records(content: bytes, dialect: Dialect, first_line: int) -> pl.DataFrame:
+    """They have `line`, `text`, `fields`, `is_blank` and `is_comment`."""
+    lines, text = split_lines(content, dialect.line_end, first_line), pl.col("text")
     is_comment = text.str.contains(COMMENT)
     if dialect.delimiter == WHITESPACE:
         is_comment = text.str.contains(r"^\s*#")
@@ -79,9 +79,8 @@ def _split_records(content: bytes, dialect: Dialect) -> pl.DataFrame:
         fields = text.str.count_matches(dialect.delimiter, literal=True) + 1
     is_blank = text.str.contains(rf'^[\s"\x1a{_pattern(dialect.delimiter)}]*$')
     is_above_table = (~(is_comment | is_blank)).cum_sum() == 0
-    return lines.with_columns(
-        fields=fields, is_blank=is_blank, is_comment=is_comment & is_above_table
-    )
+    is_comment = is_comment & is_above_table if first_line == 1 else pl.lit(False)
+    return lines.with_columns(fields=fields, is_blank=is_blank, is_comment=is_comment)
 
 
 def _join_quoted_lines(lines: pl.DataFrame, content: bytes, dialect: Dialect) -> pl.DataFrame:

@@ -33,12 +33,22 @@ class Scaling:
     """Of dates: the times outside those of the fit, in which a date counts as blank."""
 
     @classmethod
-    def fit(cls, values: pl.Series, scale: str, keeps_zero: bool = False) -> "Scaling":
+    def fit(
+        cls,
+        values: pl.Series,
+        scale: str,
+        keeps_zero: bool = False,
+        is_drawn: np.ndarray | None = None,
+    ) -> "Scaling":
+        """In a sample, rows that were sought out rather than drawn count only towards ranges."""
         is_date, filled = values.dtype != pl.Float64, as_numbers(values.drop_nulls())
         uncovered = uncovered_times(filled) if is_date else ()
         scaling = cls(values.name, is_date, None, 0.0, 1.0, False, uncovered)
         if keeps_zero:
             return scaling
+        drawn = values.filter(is_drawn) if is_drawn is not None and scale != "minmax" else None
+        if drawn is not None and drawn.min() != drawn.max():
+            values, filled = drawn, as_numbers(drawn.drop_nulls())
         is_shaped = scale == "auto" and values.n_unique() >= _LEAST_VALUES
         if is_shaped:
             filled = _spaced(filled)

@@ -8,7 +8,7 @@ import polars as pl
 
 from klastra.tables.kinds import why_not_numbers, why_padded
 from klastra.tables.numbers import looks_numeric
-from klastra.tables.table import excerpt
+from klastra.tables.table import Table, excerpt
 
 YEAR_OF_RECORDING = "the year of recording"
 
@@ -100,6 +100,16 @@ def why_no_measure(values: pl.Series, has_unit: bool) -> str | None:
     if not has_unit and _is_serial(filled, words):
         return "an identifier"
     return "codes, not quantities" if _CODE.fullmatch(words) and filled.n_unique() > 2 else None
+
+
+def why_counting(values: pl.Series, table: Table) -> str | None:
+    """Row numbers that start again in each file, or that lie too far apart in a sample to tell."""
+    if values.dtype != pl.Float64 or (table.files is None and table.indices is None):
+        return None
+    steps = np.diff(values.to_numpy()) == np.diff(table.row_indices)
+    if table.files is not None:
+        steps = steps[(table.files[1:] == table.files[:-1]).to_numpy()]
+    return "a row number" if len(steps) >= 10 and steps.all() else None
 
 
 def why_all_different(sample: pl.Series) -> str | None:

@@ -11,7 +11,7 @@ import polars as pl
 import python_calamine as calamine
 
 from klastra.tables import limits
-from klastra.tables.layout import HEAD_ROWS, find_data, find_header, header_notes
+from klastra.tables.layout import HEAD_ROWS, find_data, find_header, header_notes, require_rows
 from klastra.tables.objects import as_cells, as_text, split_values
 from klastra.tables.table import Table, unique_names
 from klastra.tables.workbooks import open_sheet
@@ -102,7 +102,8 @@ def read_sheet(path: Path, *, sheet: str | int | None, header: int | None) -> Ta
     if not 0 <= header <= len(rows):
         raise ValueError(f"--header {header}: the sheet has no such row")
     headings = text.row(header - 1) if header else (None,) * len(used)
-    is_data, notes = find_data(text, lines, is_blank, header, "row")
+    is_data, remarks = find_data(text, lines, is_blank, header, "row")
+    require_rows(int(is_data.sum()))
     columns = {index: as_cells(splits[index].filter(is_data)) for index in used}
     # A title may stand in a column of its own, which is none of the table's.
     kept = [
@@ -116,7 +117,7 @@ def read_sheet(path: Path, *, sheet: str | int | None, header: int | None) -> Ta
         Sheet(found.name, rows, header, lines.filter(is_data)),
         lines=lines.filter(is_data),
         likely_decimal=None,
-        notes=(*sheet_notes, *header_notes(header, headings, "row"), *notes),
+        notes=(*sheet_notes, *header_notes(header, headings, "row"), *remarks.notes()),
         line_word="row",
     )
 

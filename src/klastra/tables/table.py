@@ -1,11 +1,14 @@
 """What every reader returns, whatever the format."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
+import numpy as np
 import polars as pl
+
+from klastra.tables.remarks import Remarks
 
 
 class Original(Protocol):
@@ -27,6 +30,9 @@ class Table:
     when no cell settles it. `notes` tell the user how the input was read. `categorical` names
     the columns that the source declares to be categories, whatever their cells look like.
     `nested` names those of lists, records or bytes, whose cells are given as blank.
+
+    Rows of several files have the name of theirs in `files`. A sample or a piece of a table of
+    `total_rows` has the `indices` of its own rows in it.
     """
 
     cells: pl.DataFrame
@@ -37,11 +43,44 @@ class Table:
     categorical: Collection[str] = ()
     nested: Collection[str] = ()
     line_word: str = "line"
+    remarks: Remarks = field(default_factory=Remarks)
+    files: pl.Series | None = None
+    indices: np.ndarray | None = None
+    total_rows: int | None = None
 
     def quote_cell(self, column: str, row: int) -> str:
         """Name a cell and its value in a message."""
-        place = place_of(row, self.lines, self.line_word)
-        return f"column {column!r} has {excerpt(self.cells[row, column])} {place}"
+        is_indexed = self.lines is None and self.indices is not None
+        place = place_of(self.row_indices[row] if is_indexed else row, self.lines, self.line_word)
+        file = "" if self.files is None else f" of {self.files[row]}"
+        return f"column {column!r} has {excerpt(self.cells[row, column])} {place}{file}"
+
+    @property
+    def row_indices(self) -> np.ndarray:
+        return np.arange(self.cells.height) if self.indices is None else self.indices
+
+    def excerpt(self, rows: np.ndarray) -> pl.DataFrame:
+        """Those rows as a frame to pass around and join: `cells`, `index`, and where they are."""
+        places = {"line": self.lines, "file": self.files}
+        return pl.DataFrame(
+            {"cells": detached(self.cells[rows]).to_struct(), "index": self.row_indices[rows]}
+            | {name: one.gather(rows) for name, one in places.items() if one is not None}
+        )
+
+    def with_rows(self, rows: pl.DataFrame) -> "Table":
+        """With an excerpt in place of its own rows."""
+        return replace(
+            self,
+            cells=rows["cells"].struct.unnest(),
+            lines=rows.get_column("line", default=None),
+            files=rows.get_column("file", default=None),
+            indices=rows["index"].to_numpy(),
+        )
+
+
+def detached(rows: pl.DataFrame) -> pl.DataFrame:
+    """With a copy of their text, which would else keep alive all that they were taken from."""
+    return pl.DataFrame([one + "" if one.dtype == pl.String else one for one in rows])
 
 
 def place_of(row: int, lines: pl.Series | None, line_word: str) -> str:

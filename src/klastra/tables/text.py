@@ -1,10 +1,12 @@
 """A text file's bytes, in and out: compression, encoding and byte order mark."""
 
+import codecs
 import gzip
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from io import BytesIO, TextIOWrapper
+from io import BufferedIOBase, BytesIO, TextIOWrapper
 from itertools import islice
 from pathlib import Path
 
@@ -12,8 +14,10 @@ import chardet
 
 from klastra.tables import limits
 
+BOM = "\ufeff"
+TELLING_LINES = 2_000
+
 _ENCODINGS = "utf-8 utf-8-sig utf-16 utf-16-le utf-16-be cp1250 cp1251 cp1252".split()  # noqa: SIM905
-_BOM = "\ufeff"
 # The higher levels take several times as long, for a tenth less.
 _COMPRESSION_LEVEL = 1
 
@@ -44,37 +48,64 @@ class Storage:
 
 
 def read_as_utf8(path: Path, encoding: str | None) -> tuple[bytes, Storage]:
-    is_compressed = path.suffix.lower() == ".gz"
-    content = _unpack(path) if is_compressed else path.read_bytes()
-    encoding = encoding or _detect_encoding(content)
-    try:
-        content = content.decode(encoding).encode()
-    except LookupError:
-        raise ValueError(f"--encoding {encoding!r} is not a known text encoding") from None
-    except UnicodeError:
-        raise ValueError(
-            f"the file is not valid {encoding} text: name its encoding with --encoding"
-        ) from None
-    bom = _BOM if content.startswith(_BOM.encode()) else ""
+    with path.open("rb") as raw, unpacked(path, raw) as file:
+        chunks = limits.unpack([file], path.stat().st_size, "unpack it first")
+        content = b"".join(chunks) if is_packed(path) else file.read()
+    encoding = encoding or detect_encoding(b"".join(telling_lines(content)))
+    content = as_utf8(content, encoding)
+    bom = BOM if content.startswith(BOM.encode()) else ""
     content = content.removeprefix(bom.encode())
     if not content or content.isspace():
         raise ValueError("the file is empty: it has no rows")
-    return content, Storage(encoding, bom, is_compressed)
+    return content, Storage(encoding, bom, is_packed(path))
 
 
-def _unpack(path: Path) -> bytes:
+def is_packed(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
+@contextmanager
+def unpacked(path: Path, raw: BufferedIOBase) -> Iterator[BufferedIOBase]:
+    """The content of the file at `path`, which is open as `raw`."""
     try:
-        with gzip.open(path) as file:
-            return b"".join(limits.unpack([file], path.stat().st_size, "unpack it first"))
+        yield gzip.GzipFile(fileobj=raw) if is_packed(path) else raw
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise ValueError(f"the file is damaged, or is not gzip ({error})") from None
 
 
-def _detect_encoding(content: bytes) -> str:
-    # Plain ASCII lines say nothing of the encoding, and would drown the few that do.
+def as_utf8(content: bytes, encoding: str, first_line: int = 1) -> bytes:
+    try:
+        return content.decode(codec_name(encoding)).encode()
+    except UnicodeError as error:
+        line = first_line + content[: getattr(error, "start", 0)].count(b"\n")
+        raise ValueError(
+            f"the file is not valid {encoding} text on line {line}: "
+            "name its encoding with --encoding"
+        ) from None
+
+
+def is_utf8(content: bytes) -> bool:
+    return content.decode(errors="ignore").encode() == content
+
+
+def codec_name(encoding: str) -> str:
+    try:
+        " ".encode(encoding)
+    except LookupError:
+        raise ValueError(f"--encoding {encoding!r} is not a known text encoding") from None
+    return codecs.lookup(encoding).name
+
+
+def telling_lines(content: bytes) -> list[bytes]:
+    """Plain ASCII lines say nothing of the encoding, and would drown the few that do."""
+    if content.isascii() and 0 not in content:
+        return []
     telling = (line for line in BytesIO(content) if not line.isascii() or line.count(0) > 1)
-    sample = b"".join(islice(telling, 2_000))
-    found = chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"]
+    return list(islice(telling, TELLING_LINES))
+
+
+def detect_encoding(telling: bytes) -> str:
+    found = chardet.detect(telling, include_encodings=_ENCODINGS, compat_names=False)["encoding"]
     if found is None:
         raise ValueError(
             "the file is not delimited text: give it its format's extension, or pass --encoding"

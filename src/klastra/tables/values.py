@@ -15,8 +15,8 @@ Role = Literal["number", "category", "date", "left out"]
 _SAMPLE_ROWS = 2_000
 # Sums of squares stay finite below this.
 _LARGEST_VALUE = 1e150
-_REMEDY = "correct or empty that cell, or leave the column out with --exclude"
-_NEW_ROWS_REMEDY = "correct or empty that cell"
+REMEDY = "correct or empty that cell, or leave the column out with --exclude"
+NEW_ROWS_REMEDY = "correct or empty that cell"
 
 
 class Conventions(NamedTuple):
@@ -33,7 +33,7 @@ class Conventions(NamedTuple):
 
 
 class ValueReader:
-    """Reads the columns of one table.
+    """Reads the columns of one table, or of the pieces that it is a sample of.
 
     What the user has `given` always holds. Otherwise the cells of the columns in `roles` decide,
     and failing that the `usual` conventions do.
@@ -43,7 +43,7 @@ class ValueReader:
         self, table: Table, roles: Mapping[str, str], given: Conventions, usual: Conventions
     ) -> None:
         given.check()
-        self._table, self._given = table, given
+        self._given = given
         text = [table.cells[name] for name in roles if table.cells[name].dtype == pl.String]
         samples = (sample_cells(cells) for cells in text if roles[cells.name] == "number")
         self._orders = {
@@ -57,22 +57,24 @@ class ValueReader:
             given.date_order or (shown.pop() if len(shown) == 1 else usual.date_order),
         )
 
-    def read(self, name: str, role: str, remedy: str = _REMEDY) -> pl.Series:
+    def read(self, table: Table, name: str, role: str, remedy: str = REMEDY) -> pl.Series:
         if role == "number":
             # A column that is only described had no say in the table's mark.
-            cells = self._table.cells[name]
-            decimal = self.settled.decimal or decimal_mark(self._table, [sample_cells(cells)])
-            return read_numbers(self._table, name, decimal, remedy)
+            cells = table.cells[name]
+            decimal = self.settled.decimal or decimal_mark(table, [sample_cells(cells)])
+            return read_numbers(table, name, decimal, remedy)
         if role == "date":
-            return self._read_dates(name, remedy)
-        return parse_categories(self._table.cells[name])
+            return self._read_dates(table, name, remedy)
+        return parse_categories(table.cells[name])
 
-    def _read_dates(self, name: str, remedy: str) -> pl.Series:
-        cells = self._table.cells[name]
+    def _read_dates(self, table: Table, name: str, remedy: str) -> pl.Series:
+        cells = table.cells[name]
         if cells.dtype == dates.DATETIME:
             return cells
         text = numbers.tidy(cells.cast(pl.String))
-        orders = self._orders[name] if name in self._orders else dates.possible_orders(text)
+        orders = self._orders.get(name)
+        if orders is None or (table.total_rows and not orders):  # A sample may have shown none.
+            orders = dates.possible_orders(text)
         if self._given.date_order or self.settled.date_order in orders:
             orders = [str(self.settled.date_order)]
         orders = orders or ["dmy"]  # no cell depends on it
@@ -80,11 +82,11 @@ class ValueReader:
         options = " or ".join(f"--date-order {order}" for order in orders)
         for other in others:
             problem = f"whose day and month cannot be told apart: pass {options}"
-            _refuse(self._table, name, values != other, problem)
+            refuse(table, name, values != other, problem)
         if values.count() < text.count():
             values = values.fill_null(dates.parse_date_numbers(text))
         problem = f"which is not a date like the others: {remedy}"
-        _refuse(self._table, name, values.is_null() & text.is_not_null(), problem)
+        refuse(table, name, values.is_null() & text.is_not_null(), problem)
         return values
 
 
@@ -112,8 +114,15 @@ def read_as(
         Conventions(usual_decimal, usual_date_order),
     )
     return pl.DataFrame(
-        {name: reader.read(own, roles[name], _NEW_ROWS_REMEDY) for name, own in pairs}
+        {name: reader.read(table, own, roles[name], NEW_ROWS_REMEDY) for name, own in pairs}
     )
+
+
+def role_of(values: pl.Series) -> Literal["number", "category", "date"]:
+    """Of a column that has been read."""
+    if values.dtype == pl.String:
+        return "category"
+    return "date" if values.dtype == pl.Datetime else "number"
 
 
 def sample_cells(cells: pl.Series) -> pl.Series:
@@ -138,7 +147,7 @@ def decimal_mark(table: Table, samples: Iterable[pl.Series]) -> str | None:
     return numbers.evident_decimal(text) or table.likely_decimal
 
 
-def read_numbers(table: Table, name: str, decimal: str | None, remedy: str = _REMEDY) -> pl.Series:
+def read_numbers(table: Table, name: str, decimal: str | None, remedy: str = REMEDY) -> pl.Series:
     """The column as numbers. A cell that is neither a number nor a blank is refused."""
     cells = table.cells[name]
     if cells.dtype.is_numeric():
@@ -149,16 +158,16 @@ def read_numbers(table: Table, name: str, decimal: str | None, remedy: str = _RE
             problem = (
                 "whose mark may set off thousands or decimals: pass --decimal . or --decimal ,"
             )
-            _refuse(table, name, numbers.is_ambiguous(text), problem)
+            refuse(table, name, numbers.is_ambiguous(text), problem)
         values = numbers.parse_numbers(text, decimal or ".")
         is_word = values.is_null() & text.is_not_null()
-        _refuse(table, name, is_word, f"which is not a plain number: {remedy}")
+        refuse(table, name, is_word, f"which is not a plain number: {remedy}")
     values = values.fill_nan(None)
-    _refuse(table, name, values.is_infinite(), f"and infinity cannot be clustered: {remedy}")
-    _refuse(table, name, values.abs() > _LARGEST_VALUE, f"which is too large to cluster: {remedy}")
+    refuse(table, name, values.is_infinite(), f"and infinity cannot be clustered: {remedy}")
+    refuse(table, name, values.abs() > _LARGEST_VALUE, f"which is too large to cluster: {remedy}")
     return values
 
 
-def _refuse(table: Table, name: str, is_bad: pl.Series, problem: str) -> None:
+def refuse(table: Table, name: str, is_bad: pl.Series, problem: str) -> None:
     if is_bad.any():
         raise ValueError(f"{table.quote_cell(name, is_bad.arg_true()[0])}, {problem}")

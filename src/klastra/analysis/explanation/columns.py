@@ -10,6 +10,7 @@ import polars as pl
 from klastra.analysis.explanation.contrasts import CategoryContrast, Contrast, MeasureContrast
 from klastra.analysis.explanation.segments import Segments
 from klastra.analysis.explanation.values import Value, plain
+from klastra.tables.values import role_of
 
 Kind = Literal["number", "date", "category"]
 
@@ -44,12 +45,6 @@ class ColumnProfile:
     """In the order of the profiles."""
 
 
-def kind_of(values: pl.Series) -> Kind:
-    if values.dtype == pl.String:
-        return "category"
-    return "date" if values.dtype == pl.Datetime else "number"
-
-
 def profile_columns(
     clustered: pl.DataFrame, contrasts: Sequence[Contrast], segments: Segments
 ) -> tuple[ColumnProfile, ...]:
@@ -62,7 +57,7 @@ def profile_columns(
             overall, *clusters = _of_categories(one, segments)
         elif isinstance(one, MeasureContrast):
             overall, *clusters = _of_measures(one, segments, quartiles)
-        kind = kind_of(clustered[one.column])
+        kind = role_of(clustered[one.column])
         profiles.append(
             ColumnProfile(one.column, kind, one.is_used, one.importance, overall, tuple(clusters))
         )

@@ -18,6 +18,8 @@ class TypicalRow:
     line: int | None
     """In the file or the sheet, counted from 1."""
     values: dict[str, Value]
+    file: str | None = None
+    """Which of several it is in."""
 
 
 def nearest_to_medians(

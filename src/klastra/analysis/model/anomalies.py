@@ -4,7 +4,7 @@ A column is a cause if the row would be much less odd without it. That also find
 ordinary by itself, but does not go with the row's others.
 """
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cache
 from typing import Any, Literal
@@ -13,13 +13,16 @@ import numpy as np
 import polars as pl
 
 from klastra.analysis.model.frozen import Frozen, Labelled
-from klastra.analysis.model.measures import BLANK, Measures, plain_value
+from klastra.analysis.model.measures import Measures, plain_value
 from klastra.analysis.model.norms import as_deviations
 from klastra.metrics.partition import NOISE
+from klastra.tables.categories import BLANK
 
 Kind = Literal["high", "low", "combination", "rare"]
 
-_MOST_ROWS, _MOST_SHARE = 20, 0.1
+MOST_ANOMALIES = 20
+
+_MOST_SHARE = 0.1
 _MOST_CAUSES = 3
 _ORDINARY = 2.0  # standard deviations
 _RARE = 0.1  # of a cluster's rows
@@ -49,14 +52,23 @@ class Anomaly:
     compared_with: int | None
     """Its own cluster; the nearest for noise and tiny clusters; or None, for all rows."""
     causes: tuple[Cause, ...]
+    file: str | None = None
+    """Which of several it is in."""
+
+
+def oddest(scores: np.ndarray, count: int) -> np.ndarray:
+    """The rows of the highest scores, falling. Of equal ones the first comes first."""
+    least = np.partition(scores, -count)[-count] if count < len(scores) else 0
+    rows = np.flatnonzero(scores >= least)
+    return rows[np.argsort(-scores[rows], kind="stable")[:count]]
 
 
 def find_anomalies(
     model: Frozen, typed: pl.DataFrame, matrix: np.ndarray, found: Labelled, lines: pl.Series | None
 ) -> tuple[Anomaly, ...]:
     """The oddest comes first."""
-    count = min(_MOST_ROWS, int(np.ceil(_MOST_SHARE * typed.height)))
-    rows = pl.Series(found.anomaly_scores).arg_sort(descending=True)[:count].to_numpy()
+    count = min(MOST_ANOMALIES, int(np.ceil(_MOST_SHARE * typed.height)))
+    rows = oddest(found.anomaly_scores, count)
     rows = rows[found.anomaly_scores[rows] > 0]
     patches = model.norms.patches_of(matrix[rows], found.labels[rows])
     measures, names = model.measures(typed[rows]), list(model.encoding.roles)
@@ -89,13 +101,13 @@ def find_anomalies(
     return tuple(map(describe, range(len(rows)), rows.tolist(), patches.tolist()))
 
 
-def anomaly_frame(anomalies: Iterable[Anomaly]) -> pl.DataFrame:
+def anomaly_frame(anomalies: Sequence[Anomaly]) -> pl.DataFrame:
     """A column has one type, so in `causes` the numbers are text too."""
     cause = pl.Struct({field.name: pl.String for field in fields(Cause)})
     schema: Any = {field.name: pl.Int64 for field in fields(Anomaly)}
-    schema |= {"score": pl.Float64, "causes": pl.List(cause)}
+    schema |= {"score": pl.Float64, "causes": pl.List(cause), "file": pl.String}
     records = [vars(one) | {"causes": [*map(_as_text, one.causes)]} for one in anomalies]
-    return pl.DataFrame(records, schema)
+    return pl.DataFrame(records, schema).drop([] if any(one.file for one in anomalies) else "file")
 
 
 def _as_text(cause: Cause) -> dict[str, str | None]:

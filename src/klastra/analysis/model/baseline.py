@@ -10,10 +10,10 @@ import numpy as np
 import polars as pl
 
 from klastra.analysis.model.frozen import Frozen, Labelled
-from klastra.analysis.model.measures import category_codes
 from klastra.analysis.model.norms import learn_norms
 from klastra.analysis.model.prototypes import Prototypes
 from klastra.metrics.partition import NOISE
+from klastra.tables.categories import category_codes
 from klastra.tables.scaling import as_numbers
 
 LEVELS = (0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98)
@@ -43,6 +43,13 @@ class Baseline:
     far_score: float
     far_rows: int
     """Those whose anomaly score is above `far_score`, or would be if they were new."""
+
+    def __add__(self, other: "Baseline") -> "Baseline":
+        """Of two sets of rows that were counted against the same edges."""
+        counts = vars(self).keys() - {"edges", "far_score"}
+        return replace(
+            self, **{name: getattr(self, name) + getattr(other, name) for name in counts}
+        )
 
 
 def take_baseline(

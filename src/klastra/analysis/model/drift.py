@@ -4,6 +4,7 @@ Every comparison is one of two shares of rows. A change counts if it is large en
 too large for chance by Fisher's exact test, with Bonferroni's allowance for the number of tests.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -15,17 +16,17 @@ from scipy.stats import hypergeom
 
 from klastra.analysis.model.baseline import Baseline, tally
 from klastra.analysis.model.frozen import Frozen, Labelled
-from klastra.analysis.model.measures import category_codes, plain_value
+from klastra.analysis.model.measures import plain_value
 from klastra.analysis.model.pieces import Gaussians
 from klastra.analysis.summary import PlainData
 from klastra.metrics.partition import NOISE
-from klastra.tables import category_key
+from klastra.tables.categories import category_codes, category_key
 
 Condition = Literal["below", "at most", "is", "blank"]
 
 _CHANCE = 0.01  # that rows of the same population show any drift, at most
 _LARGE_CHANGE, _SMALL_CHANGE, _LARGE_FACTOR = 0.05, 0.01, 1.5
-_MOST_EXAMPLES = 5
+_MOST_EXAMPLES, _MOST_SPELLINGS = 5, 10_000
 _EPOCH = datetime(1970, 1, 1)
 
 
@@ -121,25 +122,58 @@ class _Shares(NamedTuple):
         return found
 
 
-def measure_drift(model: Frozen, old: Baseline, typed: pl.DataFrame, found: Labelled) -> Drift:
-    new = tally(model, typed, found, old.edges, old.far_score)
+@dataclass(frozen=True)
+class Observed:
+    """The counts of new rows. Those of a table's pieces add up."""
+
+    counts: Baseline
+    new_dates: Counter[str]
+    spellings: dict[str, pl.DataFrame]
+    """By category column, the commonest cells: their `value` and `count`, falling."""
+
+    def __add__(self, other: "Observed") -> "Observed":
+        spellings = {
+            name: _commonest(pl.concat([own, other.spellings[name]]).group_by("value").sum())
+            for name, own in self.spellings.items()
+        }
+        return Observed(self.counts + other.counts, self.new_dates + other.new_dates, spellings)
+
+
+def observe(model: Frozen, old: Baseline, typed: pl.DataFrame, found: Labelled) -> Observed:
+    dates = [one for one in model.encoding.scalings if one.is_date]
+    return Observed(
+        tally(model, typed, found, old.edges, old.far_score),
+        Counter({one.column: int(one.is_uncovered(typed[one.column]).sum()) for one in dates}),
+        {
+            name: _commonest(typed[name].drop_nulls().rename("value").value_counts())
+            for name in model.vocabulary
+        },
+    )
+
+
+def _commonest(counts: pl.DataFrame) -> pl.DataFrame:
+    falling = counts.cast({"count": pl.Int64}).sort("count", "value", descending=[True, False])
+    return falling.head(_MOST_SPELLINGS)
+
+
+def measure_drift(model: Frozen, old: Baseline, observed: Observed) -> Drift:
+    new, spellings = (
+        observed.counts,
+        {name: one["value"] for name, one in observed.spellings.items()},
+    )
     chance = _CHANCE / 4  # for each kind of drift
     segments = _segments(model, old, new, chance)
-    shifts = tuple(_shifts(model, old, new, typed, chance))
-    unseen = tuple(_unseen(model, old, new, typed, chance))
+    shifts = tuple(_shifts(model, old, new, spellings, chance))
+    unseen = tuple(_unseen(model, old, new, spellings, chance))
     shares = _Shares(np.array([old.far_rows]), old.rows, np.array([new.far_rows]), new.rows)
     before, now = shares.before.item(), shares.now.item()
     has_grown = now > before and shares.have_changed(chance).item()
     far = FarRows(old.far_score, new.far_rows, before, now, has_grown)
     flags = [one.has_drifted for one in segments] + [one.has_drifted for one in unseen]
-    has_drifted, new_dates = any([*flags, shifts, has_grown]), tuple(_new_dates(model, typed))
+    has_drifted = any([*flags, shifts, has_grown])
+    dated = [name for name in model.encoding.roles if observed.new_dates[name]]
+    new_dates = tuple(NewDates(name, observed.new_dates[name]) for name in dated)
     return Drift(new.rows, old.rows, has_drifted, segments, shifts, far, unseen, new_dates)
-
-
-def _new_dates(model: Frozen, typed: pl.DataFrame) -> Iterator[NewDates]:
-    for one in model.encoding.scalings:
-        if one.is_date and (rows := int(one.is_uncovered(typed[one.column]).sum())):
-            yield NewDates(one.column, rows)
 
 
 def _segments(
@@ -166,7 +200,7 @@ def _category_shares(model: Frozen, old: Baseline, new: Baseline) -> Iterator[tu
 
 
 def _shifts(
-    model: Frozen, old: Baseline, new: Baseline, typed: pl.DataFrame, chance: float
+    model: Frozen, old: Baseline, new: Baseline, spellings: dict[str, pl.Series], chance: float
 ) -> Iterator[Shift]:
     chance /= len(old.known) + 2 * old.edges.size + len(old.categories)
     for place, scaling in enumerate(model.encoding.scalings):
@@ -181,7 +215,7 @@ def _shifts(
     for name, shares in _category_shares(model, old, new):
         seen = shares._replace(old=shares.old[:-1], new=shares.new[:-1])
         if (at := _largest_change(seen, chance)) is not None:
-            value = _spelling(typed[name], model.vocabulary[name][at])
+            value = _spelling(spellings[name], model.vocabulary[name][at])
             yield Shift(name, "is", value, *_ends(seen, at))
     blanks = _Shares(old.rows - old.known, old.rows, new.rows - new.known, new.rows)
     for at in np.flatnonzero(blanks.have_changed(chance)).tolist():
@@ -197,13 +231,12 @@ def _ends(shares: _Shares, at: int) -> tuple[float, float]:
     return float(shares.before[at]), float(shares.now[at])
 
 
-def _spelling(values: pl.Series, key: str) -> str:
-    spellings = values.drop_nulls().unique()
+def _spelling(spellings: pl.Series, key: str) -> str:
     return next(iter(spellings.filter(category_key(spellings) == key)), key)
 
 
 def _unseen(
-    model: Frozen, old: Baseline, new: Baseline, typed: pl.DataFrame, chance: float
+    model: Frozen, old: Baseline, new: Baseline, spellings: dict[str, pl.Series], chance: float
 ) -> Iterator[Unseen]:
     for name, shares in _category_shares(model, old, new):
         if not (rows := int(shares.new[-1])):
@@ -213,6 +246,5 @@ def _unseen(
         shares = shares._replace(old=expected, new=shares.new[-1:])
         is_more = shares.are_unlikely(chance / len(model.vocabulary), shares.now > shares.before)
         keys = model.vocabulary[name]
-        values = typed[name].filter(category_codes(typed[name], keys) == len(keys)).rename("value")
-        commonest = values.value_counts().sort("count", "value", descending=[True, False])["value"]
+        commonest = spellings[name].filter(category_codes(spellings[name], keys) == len(keys))
         yield Unseen(name, rows, tuple(commonest[:_MOST_EXAMPLES]), is_more.item())

@@ -19,9 +19,10 @@ from klastra.metrics.partition import NOISE
 from klastra.tables import Encoding
 from klastra.tables.dates import DATETIME
 
+DECIMALS = 3
+
 _BLOCK_VALUES = 2**20
 _LEARNED_ROWS, _LEARNED_PER_CLUSTER = 40_000, 200
-_DECIMALS = 3
 _TYPES = {"number": pl.Float64(), "date": DATETIME, "category": pl.String()}
 
 
@@ -48,8 +49,19 @@ class Frozen:
         return pl.Series(column, dtype=_TYPES[self.encoding.roles[column]]).clear(rows)
 
     def label(self, typed: pl.DataFrame) -> Labelled:
-        matrix = self.encoding.encode(typed)
-        return self.judge(typed, matrix, self.predictor.assign(matrix))
+        parts = []
+        for start, block in self.encoding.blocks(typed):
+            report("labelling the rows", start, typed.height)
+            with listening(None):
+                matrix = self.encoding.encode(block)
+                parts.append(self.judge(block, matrix, self.predictor.assign(matrix)))
+        return Labelled(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def renumbered(self, numbers: np.ndarray) -> "Frozen":
+        """`numbers` has each cluster's new one at its old one, and -1 last."""
+        predictor = replace(self.predictor, owners=numbers[self.predictor.owners])
+        norms = replace(self.norms, owners=numbers[self.norms.owners])
+        return replace(self, predictor=predictor, norms=norms)
 
     def nearest_clusters(self, typed: pl.DataFrame, labels: np.ndarray) -> np.ndarray:
         """`labels`, with noise in the cluster that it is compared with."""
@@ -72,7 +84,7 @@ class Frozen:
             block = matrix[start:stop], assigned.labels[start:stop]
             scores[start:stop] = self.norms.scores(rows, *block, self.vocabulary)
             confidence[start:stop] *= rows.is_known().mean(axis=1)
-        return Labelled(assigned.labels, confidence.round(_DECIMALS), scores.round(_DECIMALS))
+        return Labelled(assigned.labels, confidence.round(DECIMALS), scores.round(DECIMALS))
 
 
 class Freezing(NamedTuple):
@@ -89,11 +101,12 @@ def freeze(
     matrix: np.ndarray,
     clustering: Clustering,
     precedent: Precedent | None = None,
+    total_rows: int | None = None,
 ) -> Freezing:
-    """The model, and the table's rows as it labels them."""
+    """The model, and the table's rows as it labels them. They may be a sample of `total_rows`."""
     report("saving the model", 0, 1)
     with listening(None):
-        predictor = freeze_clusterer(clustering, matrix)
+        predictor = freeze_clusterer(clustering, matrix, total_rows or len(matrix))
     assigned = predictor.assign(matrix)
     sizes = np.bincount(assigned.labels + 1, minlength=predictor.owners.max() + 2)[1:]
     by_size = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]

@@ -7,8 +7,7 @@ import numpy as np
 import polars as pl
 
 from klastra.tables import Encoding, category_key
-
-BLANK = -1
+from klastra.tables.categories import BLANK, category_codes
 
 _MOST_CATEGORIES = 1_000
 _FARTHEST = 1e200
@@ -63,11 +62,3 @@ def _commonest(values: pl.Series) -> tuple[str, ...]:
     counts = values.drop_nulls().rename("key").value_counts()
     counts = counts.with_columns(category_key(counts["key"])).group_by("key").sum()
     return tuple(counts.sort("count", "key", descending=[True, False])["key"][:_MOST_CATEGORIES])
-
-
-def category_codes(values: pl.Series, keys: tuple[str, ...]) -> np.ndarray:
-    spellings, places = values.drop_nulls().unique(), {key: at for at, key in enumerate(keys)}
-    codes = [places.get(key, len(keys)) for key in category_key(spellings)]
-    if not codes:
-        return np.full(len(values), BLANK)
-    return values.replace_strict(spellings, codes, default=BLANK, return_dtype=pl.Int32).to_numpy()

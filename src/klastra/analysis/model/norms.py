@@ -12,10 +12,11 @@ import numpy as np
 from scipy import special
 from scipy.spatial.distance import cdist
 
-from klastra.analysis.model.measures import BLANK, Measures, Vocabulary, groups
+from klastra.analysis.model.measures import Measures, Vocabulary, groups
 from klastra.cluster import KMeans
 from klastra.compute.progress import listening, quietly
 from klastra.metrics.partition import NOISE
+from klastra.tables.categories import BLANK
 
 _LEAST_ROWS = 5  # A smaller cluster may be nothing but outliers, and is no norm.
 _MOST_CLUSTERS, _MOST_PATCHES, _PATCH_ROWS = 1_000, 12, 10

@@ -62,9 +62,10 @@ class Predictor:
         return replace(self, pieces=self.pieces.only(kept), owners=self.owners[kept])
 
 
-def freeze_clusterer(clustering: Clustering, matrix: np.ndarray) -> Predictor:
-    """`matrix` has the table's rows as new ones would be encoded."""
-    most, sample = most_prototypes(*matrix.shape), matrix[:: -(-len(matrix) // _MEASURED_ROWS)]
+def freeze_clusterer(clustering: Clustering, matrix: np.ndarray, rows: int) -> Predictor:
+    """`matrix` has the fit's rows as new ones would be encoded. `rows` are to be labelled."""
+    most = most_prototypes(rows, matrix.shape[1])
+    sample = matrix[:: -(-len(matrix) // _MEASURED_ROWS)]
     if clustering.automatic:
         view, (_, fitted, owners) = clustering.view, clustering.automatic._labeller
         projection = Projection(view.origin, view.axes) if view else None

@@ -6,7 +6,7 @@ from klastra.analysis.explanation.values import exactly
 from klastra.analysis.profiles import Profile
 from klastra.analysis.summary import Summary
 from klastra.plot.style import Clusters
-from klastra.report.page.evidence import prediction_section
+from klastra.report.page.evidence import prediction_section, row_number
 
 _TYPICAL_CELLS = 6
 # The bands of Hennig, Cluster-wise assessment of cluster stability (2007).
@@ -58,9 +58,7 @@ def _typical(profile: Profile, summary: Summary) -> Typical | None:
     row = profile.typical_rows[0]
     names = [name for name in leading_columns(summary) if name in row.values][:_TYPICAL_CELLS]
     cells = {name: row.values[name] for name in names}
-    return Typical(
-        row.line or row.row, {name: cell_text(cell, name) for name, cell in cells.items()}
-    )
+    return Typical(row_number(row), {name: cell_text(cell, name) for name, cell in cells.items()})
 
 
 def cell_text(cell: float | str | None, column: str) -> str:

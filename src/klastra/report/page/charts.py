@@ -35,13 +35,12 @@ class RowMap(NamedTuple):
     """The columns that a reader may put on an axis, by their place in a point's data."""
 
 
-def row_map(
-    summary: Summary, rows: Encoded, labels: np.ndarray, clusters: Clusters, odd: Sequence[int]
-) -> RowMap:
+def row_map(summary: Summary, rows: Encoded, clusters: Clusters, odd: Sequence[int]) -> RowMap:
+    labels = np.asarray(rows.labels)
     drawn = sample_rows([labels], DRAWN_ROWS, summary.seed, odd)
     found = map_clusters(rows, drawn, labels, summary.seed)
     purpose = ", chosen to show the segments apart" * (summary.n_clusters > 1)
-    caption = f"{about_map(found, purpose)} {sample_note(len(drawn), len(labels))}"
+    caption = f"{about_map(found, purpose)} {sample_note(len(drawn), rows.size)}"
     cells = rows.frame(hover_names(leading_columns(summary), found), drawn)
     hover = Hover(rows.row_numbers(drawn), cells)
     figure = map_figure(found, labels[drawn], clusters, hover, ringed=drawn.searchsorted(odd))

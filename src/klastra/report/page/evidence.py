@@ -1,8 +1,11 @@
 """The page's sections on unusual rows, known classes and the target."""
 
 import math
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from klastra.analysis.explanation.typical import TypicalRow
+from klastra.analysis.model.anomalies import Anomaly
 from klastra.analysis.profile_grid import FEWEST_DISCLOSED
 from klastra.analysis.summary import Summary
 from klastra.plot.style import Clusters
@@ -17,6 +20,8 @@ class OddRow(NamedTuple):
     row: int
     number: int
     """As the page gives it."""
+    place: str
+    """In one of several files, without the folders, whose names may be left-out cells."""
     cluster: int
     score: float
     causes: list[str]
@@ -43,11 +48,17 @@ class PredictionSection(NamedTuple):
     sentences: list[str]
 
 
+def row_number(row: TypicalRow | Anomaly) -> int:
+    """Its line, unless that alone does not tell it."""
+    return row.line if row.line and not row.file else row.row
+
+
 def odd_rows(summary: Summary) -> list[OddRow]:
     return [
         OddRow(
             one.row,
-            one.line or one.row,
+            row_number(one),
+            f"{PurePosixPath(one.file).name}, line {one.line}" if one.file else "",
             one.cluster,
             one.score,
             [cause_text(cause, " is ") for cause in one.causes],
@@ -87,5 +98,5 @@ def prediction_section(summary: Summary, clusters: Clusters) -> PredictionSectio
         )
         for number, mean in zip(known, means, strict=True)
     ]
-    sentences = list(validation.usefulness(target, summary.rows))
+    sentences = list(validation.usefulness(target, summary))
     return PredictionSection(validation.target_subject(target), lines, sentences)

@@ -3,8 +3,6 @@
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from klastra.analysis.algorithms import ALGORITHMS
 from klastra.analysis.candidates import curve_of
 from klastra.analysis.encoded import Encoded
@@ -54,9 +52,9 @@ _ADVICE = {
 }
 
 
-def run_page(summary: Summary, rows: Encoded, labels: np.ndarray, request: Request) -> str:
-    clusters, odd = clusters_of(summary, labels), odd_rows(summary)
-    row_map = charts.row_map(summary, rows, labels, clusters, [one.row for one in odd])
+def run_page(summary: Summary, rows: Encoded, request: Request) -> str:
+    clusters, odd = clusters_of(summary), odd_rows(summary)
+    row_map = charts.row_map(summary, rows, clusters, rows.positions([one.row for one in odd]))
     used = [column for column in summary.explanation.columns if column.is_used]
     others = [column for column in summary.explanation.columns if not column.is_used]
     heats = {
@@ -77,7 +75,7 @@ def run_page(summary: Summary, rows: Encoded, labels: np.ndarray, request: Reque
         **_opening(summary, clusters),
         request=request,
         row_map=row_map,
-        has_lines=rows.lines is not None,
+        has_lines=rows.has_lines,
         heats=heats,
         heat_colours=(LOW, HIGH),
         importances=[
@@ -95,9 +93,9 @@ def run_page(summary: Summary, rows: Encoded, labels: np.ndarray, request: Reque
     )
 
 
-def notebook_view(summary: Summary, labels: np.ndarray) -> str:
+def notebook_view(summary: Summary) -> str:
     """Without scripts: Plotly's would add megabytes to the notebook at each display."""
-    return fill("notebook.html", **_opening(summary, clusters_of(summary, labels)))
+    return fill("notebook.html", **_opening(summary, clusters_of(summary)))
 
 
 def _opening(summary: Summary, clusters: Clusters) -> dict[str, Any]:
@@ -109,6 +107,7 @@ def _opening(summary: Summary, clusters: Clusters) -> dict[str, Any]:
         "verdict": verdict(summary),
         "advice": advice if summary.n_clusters > 1 else advice._replace(text=""),
         "cautions": [*sentences.cautions(summary), *echoes(summary)],
+        "sampling": " ".join(sentences.sampling(summary)),
         "cards": segment_cards(summary, clusters),
     }
 
