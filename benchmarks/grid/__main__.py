@@ -1,6 +1,6 @@
 """Time the cases, and list them by their ratio to the fastest peer, the worst first. Linux only.
 
-A peer is stopped once it has taken three times our time, and 0.2 s more: the ratio is then a bound.
+A peer is stopped once it has taken 2.5 times our time, and 0.1 s more: the ratio is then a bound.
 Answers are not compared here, as they are in run.py, so a peer's rougher answer counts against us.
 """
 
@@ -75,7 +75,7 @@ def time_case(case, file, arguments):
         if library == OURS:
             if isinstance(found[OURS], str) or arguments.alone:
                 break
-            limit = min(3 * found[OURS] + 0.2, _OUR_LIMIT)
+            limit = min(2.5 * found[OURS] + 0.1, _OUR_LIMIT)
     return found, limit
 
 

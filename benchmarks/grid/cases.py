@@ -46,7 +46,8 @@ def cases_of(name, call, seed):
     kinds, types, forms, threads = map(cycled, (KINDS, TYPES, (*FORMS, "array"), (*THREADS, 2)))
     for (rows, columns), metric in zip(shapes, cycled(call.metrics), strict=False):
         axes = next(kinds), next(types), next(forms), next(threads)
-        yield Case(name, min(rows, call.most_rows), columns, *axes, metric)
+        is_slow = call.widest == 2 and columns == COLUMNS[-1]  # These compare every pair.
+        yield Case(name, min(rows, 3000 if is_slow else call.most_rows), columns, *axes, metric)
     if call.sparse_rows:
         metric = "cosine" if "cosine" in call.metrics else "euclidean"
         yield Case(name, call.sparse_rows, WORDS, "text", next(types), "sparse", 2, metric)

@@ -7,6 +7,7 @@ import signal
 import sys
 import time
 import warnings
+from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
 
@@ -16,7 +17,8 @@ from grid.calls import CALLS, MODULES
 
 _WARM_UP_ROWS = 100
 _WARM_UP_SECONDS = 60
-_LEAST_SECONDS = 0.15
+_LEAST_SECONDS = 0.1
+_ONCE_SECONDS = 1.5  # Beside this, loading our kernels matters little.
 
 
 def measure(library, name, given, limit):
@@ -25,14 +27,22 @@ def measure(library, name, given, limit):
     signal.alarm(_WARM_UP_SECONDS)
     if library != OURS:
         contender(given.head(_WARM_UP_ROWS))()
-    call, seconds = contender(given), []
-    # Our first call may load or compile kernels, and is always followed by another.
-    while sum(seconds[1:]) < _LEAST_SECONDS and not (library != OURS and sum(seconds) > 1):
+    call, seconds, stages = contender(given), [], []
+    while sum(seconds[1:]) < _LEAST_SECONDS and sum(seconds) < _ONCE_SECONDS:
         signal.setitimer(signal.ITIMER_REAL, limit)
-        start = time.perf_counter()
-        call()
-        seconds.append(time.perf_counter() - start)
+        with _listening(library, stages):
+            start = time.perf_counter()
+            call()
+            seconds.append(time.perf_counter() - start)
+        if any(progress.stage == "compiling" for progress in stages):
+            seconds, stages = [], []
     return min(seconds)
+
+
+def _listening(library, stages):
+    if library != OURS:
+        return nullcontext()
+    return import_module("klastra.compute.progress").listening(stages.append)
 
 
 def main():
