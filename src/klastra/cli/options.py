@@ -41,7 +41,7 @@ Scheduler = Annotated[
 ]
 Counts = Annotated[
     str | None,
-    option("--k", "N|A..B", "Number of clusters, or a range to choose from (default 2..10)."),
+    option("--k", "N|A..B", "Number of clusters, or a range (default 2..10; for auto, 2..64)."),
 ]
 Target = Annotated[
     str | None,

@@ -15,6 +15,8 @@ from klastra.metrics.silhouette import silhouettes
 
 
 class Scores(TypedDict):
+    """The dict that `evaluate` returns."""
+
     n_clusters: int
     noise_share: float
     silhouette: float

@@ -36,6 +36,8 @@ class Errors:
 
 @dataclass(frozen=True)
 class RegressionGain:
+    """How well a target is predicted with the clusters, and without."""
+
     overall: Errors
     """One model for all rows."""
     per_cluster: Errors

@@ -42,6 +42,8 @@ _MOST_RESTARTS = 100
 
 @dataclass(frozen=True)
 class Elbow:
+    """k-means' sums of squares over k, and the elbow of that curve."""
+
     k: int | None
     """The elbow, or None if the curve has none."""
     sharp: bool
