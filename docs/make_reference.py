@@ -61,12 +61,14 @@ Every command and public name, each with a link to the page that explains it.
 | 1 | a problem with the input, a value, the output or memory; one line on stderr names it |
 | 2 | a malformed command line |
 | 130 | Ctrl-C |
+| 143 | SIGTERM |
 """
 PYTHON = """\
 ## Python
 
 `help(name)` describes the parameters and attributes. Estimators also have the methods that they
 inherit from scikit-learn, such as `get_params`, `set_params` and a clusterer's `fit_predict`.
+`**reading` stands for [the keywords that say how a table is read](reading.md#formats).
 """
 
 
@@ -125,10 +127,18 @@ def entry(thing: Any) -> str:
         name += f"`{signature(thing)}`"
         lines.append(listing("Methods", methods(thing())))
     else:
-        properties = [key for key, one in vars(thing).items() if isinstance(one, property)]
-        lines.append(listing("Fields", [*inspect.get_annotations(thing), *properties]))
+        lines.append(listing("Fields", fields(thing)))
         lines.append(listing("Methods", methods(thing)))
     return "\\\n  ".join(filter(None, [f"- {name}", *lines])) + "\n"
+
+
+def fields(kind: type) -> list[str]:
+    """With those of its bases, and properties too."""
+    names = []
+    for base in reversed(kind.__mro__):
+        names += inspect.get_annotations(base)
+        names += [name for name, one in vars(base).items() if isinstance(one, property)]
+    return list(dict.fromkeys(names))
 
 
 def methods(thing: Any) -> list[str]:
