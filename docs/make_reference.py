@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import is_dataclass
 from enum import Enum
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from typer.main import get_command
 
 from klastra.cli.commands import app
 
+PROPERTIES = (property, cached_property)
 PACKAGES = ("", ".cluster", ".selection", ".metrics", ".neighbors", ".plot", ".datasets")
 PAGES = {  # by the start of the module in which a name is defined; the longest counts
     "api": "tables.md",
@@ -137,7 +139,7 @@ def fields(kind: type) -> list[str]:
     names = []
     for base in reversed(kind.__mro__):
         names += inspect.get_annotations(base)
-        names += [name for name, one in vars(base).items() if isinstance(one, property)]
+        names += [key for key, one in vars(base).items() if isinstance(one, PROPERTIES)]
     return list(dict.fromkeys(names))
 
 

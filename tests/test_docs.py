@@ -151,6 +151,7 @@ def test_every_link_picture_and_anchor_resolves():
 def test_the_reference_is_current():
     made = runpy.run_path(str(ROOT / "docs" / "make_reference.py"))["reference"]()
     kept = (ROOT / "docs" / "reference.md").read_text("utf-8")
+    assert "`labels`" in re.search(r"`Analysis`\*\*.*\n.*\n(.*)", made)[1]  # inherited, and lazy
     assert kept == made, "the code has changed: run `python docs/make_reference.py`"
 
 
