@@ -91,7 +91,9 @@ def main():
     parser.add_argument("--alone", action="store_true", help="without dask-ml")
     arguments = parser.parse_args()
     workers = joblib.cpu_count()
-    with Client(n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None):
+    with Client(
+        n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    ):
         for name, case in CASES.items():
             if not any(fnmatch(name, pattern) for pattern in arguments.patterns):
                 continue

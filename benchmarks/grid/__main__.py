@@ -38,7 +38,7 @@ def given_for(case):
         nearest = klastra.neighbors.nearest_neighbors
         distances = nearest(rows, 10, queries=some[::5], metric=case.metric)[0][:, -1]
         radius = np.median(distances[distances > 1e-6]) * 1.01 if distances.max() > 1e-6 else 1e-3
-    labels = model.predict(rows).astype(np.int64)
+    labels = np.unique(model.predict(rows), return_inverse=True)[1]
     return Given(X, case.metric, k, labels, float(radius), float(threshold))
 
 

@@ -4,7 +4,7 @@ A contender takes the `Given` and returns the function to time, so that a model 
 be fitted first. It raises an error where its library cannot take the input.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from importlib import import_module
 from typing import NamedTuple
@@ -49,11 +49,7 @@ class Given:
     """A radius that gives BIRCH some hundreds of subclusters."""
 
     def head(self, rows):
-        return Given(self.X[:rows], self.metric, self.k, self.labels[:rows], *self.sizes)
-
-    @property
-    def sizes(self):
-        return self.radius, self.threshold
+        return replace(self, X=self.X[:rows], labels=np.arange(rows) % 2)
 
     @cached_property
     def start(self):

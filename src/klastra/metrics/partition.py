@@ -126,6 +126,8 @@ class Labelled(NamedTuple):
 
 
 def check_labels(labels: Any, name: str = "labels") -> np.ndarray:
+    if type(labels) is np.ndarray and labels.ndim == 1 and labels.dtype.kind in "iub":
+        return labels  # scikit-learn's check takes as long as a small score.
     refuse_dask(labels, name)
     return column_or_1d(labels, input_name=name)
 
