@@ -1,14 +1,19 @@
 """Next month's rows: later dates, moved columns, placeholders, and columns that never mattered."""
 
+import subprocess
+import sys
 from datetime import datetime, timedelta
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
 from customers import with_cells
+from scipy.stats import hypergeom
 from sklearn.metrics import adjusted_rand_score
 
 import klastra
+from klastra.analysis.model.chance import outer_tail
 from klastra.tables import Encoding
 
 pytestmark = pytest.mark.usefixtures("without_verdicts")
@@ -122,3 +127,28 @@ def test_another_unit_is_refused(tmp_path):
     assert (
         "The older model had to do without x." in kmeans(priced("¥{}"), align=model).summary.notes
     )
+
+
+def test_labelling_needs_no_library_of_the_search():
+    code = (
+        "import sys, klastra.api, klastra.cli.terminal\n"
+        "for path in sys.argv[1:]: klastra.load(path).assign(path.replace('.klastra', '.csv'))\n"
+        "print(*sys.modules)"
+    )
+    models = sorted((Path(__file__).parent / "models").glob("*.klastra"))
+    loaded = subprocess.check_output([sys.executable, "-c", code, *models], text=True).split()
+    assert "klastra.neighbors.tree_index" in loaded
+    assert not {"sklearn", "scipy.stats", "scipy.optimize", "klastra.selection"} & set(loaded)
+
+
+@pytest.mark.parametrize("most", [3, 100, 10**4, 10**6])
+def test_the_chance_of_a_drift_is_fishers(most):
+    random = np.random.default_rng(0)
+    for _ in range(40):
+        old_rows, new_rows = random.integers(1, most + 1, 2)
+        share = random.random() ** 4
+        shifted = min(share * (1 + 9 * random.random() / most**0.5), 1)
+        old, new = random.binomial([old_rows, new_rows], random.permutation([share, shifted]))
+        urn = hypergeom(old_rows + new_rows, old + new, new_rows)
+        expected = urn.sf(new - 1) if new * old_rows > old * new_rows else urn.cdf(new)
+        assert outer_tail(old, old_rows, new, new_rows) == pytest.approx(expected, 1e-4, 1e-250)

@@ -7,7 +7,7 @@ import numpy as np
 
 from klastra.analysis.candidates import Candidate, Clustering, Decision, search_sample
 from klastra.analysis.method import Method
-from klastra.analysis.summary import plain_parameter
+from klastra.analysis.plain import plain_parameter
 from klastra.selection import AutoCluster
 
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from klastra.analysis.candidates import Candidate
-from klastra.analysis.summary import PlainData, score_clusters
+from klastra.analysis.plain import PlainData
+from klastra.analysis.summary import score_clusters
 from klastra.analysis.timing import Labeller, Timed, fit_within
 from klastra.analysis.validation import Agreement, agreement_with
 from klastra.metrics.partition import NOISE, Partition

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from klastra.analysis.plain import PlainData
 from klastra.analysis.profiles import Explanation, Profile
-from klastra.analysis.summary import PlainData
 from klastra.analysis.validation import Agreement, Prediction
 from klastra.tables import Column
 

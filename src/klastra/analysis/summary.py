@@ -1,16 +1,15 @@
 """All that an analysis found, as plain data."""
 
-import json
 import math
-from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, fields
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from klastra.analysis.candidates import Candidate, Choice
 from klastra.analysis.model.anomalies import Anomaly
+from klastra.analysis.plain import PlainData
 from klastra.analysis.profiles import Explanation, Profile
 from klastra.analysis.validation import Agreement, Prediction
 from klastra.metrics import evaluate
@@ -19,12 +18,6 @@ from klastra.tables import Column
 SCORES = ("silhouette", "calinski_harabasz", "davies_bouldin", "dunn", "wcss", "dbcv")
 
 _PAIRWISE_ROWS = 30_000
-
-
-@dataclass(frozen=True)
-class PlainData:
-    def to_json(self, ascii_only: bool = False) -> str:
-        return json.dumps(_finite(asdict(self)), indent=2, ensure_ascii=ascii_only) + "\n"
 
 
 @dataclass(frozen=True)
@@ -69,12 +62,6 @@ class Summary(PlainData):
     sample: Sample | None = None
 
 
-def as_frame(kind: type, records: Iterable[Any]) -> pl.DataFrame:
-    """The columns are there even if no record is."""
-    names = [field.name for field in fields(kind)]
-    return pl.DataFrame([asdict(record) for record in records], names, infer_schema_length=None)
-
-
 def score_clusters(
     matrix: np.ndarray, labels: np.ndarray, seed: int
 ) -> tuple[dict[str, float], int]:
@@ -84,25 +71,3 @@ def score_clusters(
     sample_size = _PAIRWISE_ROWS if clustered > _PAIRWISE_ROWS else None
     scores: Mapping[str, Any] = evaluate(matrix, labels, sample_size=sample_size, random_state=seed)
     return {name: float(scores[name]) for name in SCORES}, sample_size or clustered
-
-
-def plain_parameter(value: Any) -> Any:
-    """`value` as JSON can hold it. Infinity is spelt out, since null would read as None."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {str(key): plain_parameter(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain_parameter(item) for item in value]
-    if isinstance(value, str | int | None) or (isinstance(value, float) and math.isfinite(value)):
-        return value
-    return getattr(value, "__name__", str(value))
-
-
-def _finite(value: Any) -> Any:
-    """JSON has no NaN and no infinity: both become null."""
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

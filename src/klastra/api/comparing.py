@@ -16,7 +16,8 @@ from klastra.analysis.elbow_search import search_elbow
 from klastra.analysis.encoded import Encoded
 from klastra.analysis.entrants import choose_entrants
 from klastra.analysis.method import DEFAULT_COUNTS, check_counts, check_seed
-from klastra.analysis.summary import SCORES, as_frame
+from klastra.analysis.plain import as_frame
+from klastra.analysis.summary import SCORES
 from klastra.api import pages, results
 from klastra.api.preparation import Reading, prepare_whole
 from klastra.compute.progress import report

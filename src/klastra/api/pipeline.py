@@ -20,7 +20,8 @@ from klastra.analysis.model.baseline import take_baseline
 from klastra.analysis.model.frozen import Labelled, freeze
 from klastra.analysis.model.layout import Layout
 from klastra.analysis.model.storage import Stored, save_model
-from klastra.analysis.summary import Summary, as_frame, plain_parameter, score_clusters
+from klastra.analysis.plain import as_frame, plain_parameter
+from klastra.analysis.summary import Summary, score_clusters
 from klastra.analysis.treatment import cluster_table, with_treatments
 from klastra.api import pages, results
 from klastra.api.added import Held, RowResults, Spooled, added_names

@@ -14,10 +14,10 @@ from klastra.analysis.model.drift import Drift, measure_drift, observe
 from klastra.analysis.model.storage import Stored, load_model, save_model
 from klastra.api import results
 from klastra.api.added import Held, RowResults, Spooled, added_columns, added_names
-from klastra.api.preparation import blank_row_notes, count_blank_rows
 from klastra.compute.progress import report
 from klastra.metrics.partition import NOISE
 from klastra.tables import FileReading
+from klastra.tables.blank_rows import blank_row_notes, count_blank_rows
 from klastra.tables.names import listing, match_name
 from klastra.tables.streams.runners import connected
 

@@ -12,6 +12,7 @@ from klastra.analysis.encoded import Encoded
 from klastra.analysis.profiles import Explanation, Profile, explain
 from klastra.analysis.treatment import first_choice, with_treatments
 from klastra.analysis.validation import Agreement, Prediction, agreement_with, prediction_of
+from klastra.tables.blank_rows import blank_row_notes, count_blank_rows
 from klastra.tables.names import resolve_names
 
 if TYPE_CHECKING:
@@ -163,12 +164,3 @@ def prepare_whole(
     """For a command that needs all rows in memory."""
     preparing = Preparing(tables.find_files(source), scale, outcomes, reading, as_given)
     return preparing.prepare(preparing.open(source, whole_for=command)[0])
-
-
-def count_blank_rows(values: pl.DataFrame) -> int:
-    return values.select(pl.all_horizontal(pl.all().is_null()).sum()).item()
-
-
-def blank_row_notes(count: int) -> Iterable[str]:
-    if count:
-        yield f"Rows with no value in any column used, whose cluster means little: {count:,}."

@@ -18,8 +18,9 @@ from klastra.analysis.streamed.rare_rows import with_rare_rows
 from klastra.analysis.streamed.whole import SAMPLED_FIGURES, of_all_rows
 from klastra.analysis.summary import Sample, Summary
 from klastra.api.added import Spooled
-from klastra.api.preparation import Prepared, Preparing, blank_row_notes, count_blank_rows
+from klastra.api.preparation import Prepared, Preparing
 from klastra.metrics.partition import NOISE
+from klastra.tables.blank_rows import blank_row_notes, count_blank_rows
 from klastra.tables.frames import read_column
 from klastra.tables.piece_reader import PieceReader
 from klastra.tables.streams.stream import Stream

@@ -2,6 +2,8 @@
 
 NaN and overflow are not searched for up front, which would cost a pass over the data. They show in
 the first sum of squares that is computed, and `require_computable` then finds the cause.
+
+scikit-learn is imported where it is used: that takes a second, and a saved model needs none of it.
 """
 
 import os
@@ -11,8 +13,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import check_array, check_random_state
-from sklearn.utils.validation import validate_data
 
 from klastra.compute.plain import plain_matrix, plain_names
 from klastra.compute.rows import UNWEIGHTED, Rows, as_matrix, as_rows, read_only, values_of
@@ -74,6 +74,8 @@ def refuse_dask(value: Any, name: str, estimator: Any = None) -> None:
 def check_rows(X: Any, estimator: Any = None, reset: bool = True) -> Rows:
     """`X` as rows of float32 or float64. An estimator records or checks the columns."""
     if (matrix := plain_matrix(X)) is None:
+        from sklearn.utils import check_array
+
         refuse_dask(X, "X", estimator)
         matrix = check_array(
             X,
@@ -99,6 +101,8 @@ def _check_columns(estimator: Any, X: Any, reset: bool) -> None:
         return
     is_known = names == list(getattr(estimator, "feature_names_in_", ()))
     if not (is_known and X.shape[1] == getattr(estimator, "n_features_in_", None)):
+        from sklearn.utils.validation import validate_data
+
         validate_data(estimator, X, reset=reset, skip_check_array=True)
 
 
@@ -108,6 +112,8 @@ def check_weights(
     """The weights of a part of the rows may all be zero."""
     if sample_weight is None:
         return UNWEIGHTED
+    from sklearn.utils import check_array
+
     refuse_dask(sample_weight, "sample_weight")
     if np.isscalar(sample_weight):
         sample_weight = np.full(rows, sample_weight)
@@ -176,6 +182,8 @@ def borrowed_generator(random_state: Any) -> Iterator[np.random.RandomState]:
     Making a generator takes a third of a small fit, and seeding an old one next to nothing.
     """
     if not isinstance(random_state, int):
+        from sklearn.utils import check_random_state
+
         yield check_random_state(random_state)
         return
     try:

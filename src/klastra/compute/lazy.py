@@ -10,7 +10,6 @@ from functools import wraps
 from typing import Any, TypeVar, cast
 
 import numpy as np
-from sklearn.utils.validation import validate_data
 
 from klastra.compute.inputs import is_dask
 
@@ -33,6 +32,8 @@ def dask_rows(X: Any, estimator: Any = None, reset: bool = True) -> Any:
     if not matrix.shape[1] > 0:
         raise ValueError("X has no columns, or an unknown number: call X.compute_chunk_sizes().")
     if estimator is not None:
+        from sklearn.utils.validation import validate_data
+
         header = X._meta if is_frame else np.empty((0, X.shape[1]))
         validate_data(estimator, header, reset=reset, skip_check_array=True)
     return matrix.rechunk({1: -1})

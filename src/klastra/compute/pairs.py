@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.metrics import pairwise_distances_chunked
 
 from klastra.compute import simd
 from klastra.compute.compilation import helper
@@ -148,6 +147,8 @@ def library_chunk_rows(X: Rows, metric: Any) -> int:
 
 
 def _library_chunks(X: Rows, metric: Any, options: dict[str, Any]) -> Iterator[np.ndarray]:
+    from sklearn.metrics import pairwise_distances_chunked
+
     rows = library_chunk_rows(X, metric)
     options = options | {"working_memory": (rows + 0.5) * X.shape[0] / 2**17}
     for chunk in pairwise_distances_chunked(as_matrix(X), metric=metric, **options):

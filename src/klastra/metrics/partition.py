@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils import column_or_1d
 
 from klastra.compute.compilation import kernel
 from klastra.compute.inputs import check_rows, refuse_dask, require_choice
@@ -128,6 +127,8 @@ class Labelled(NamedTuple):
 def check_labels(labels: Any, name: str = "labels") -> np.ndarray:
     if type(labels) is np.ndarray and labels.ndim == 1 and labels.dtype.kind in "iub":
         return labels  # scikit-learn's check takes as long as a small score.
+    from sklearn.utils import column_or_1d  # here, since a saved model needs only the above
+
     refuse_dask(labels, name)
     return column_or_1d(labels, input_name=name)
 

@@ -11,8 +11,6 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.metrics import pairwise_distances
-from sklearn.metrics.pairwise import PAIRWISE_BOOLEAN_FUNCTIONS
 
 from klastra.compute import sparse_pairs
 from klastra.compute.blocks import map_blocks, split
@@ -114,6 +112,8 @@ class LibraryIndex(MatrixIndex):
     def __init__(self, X: Rows, metric: Metric) -> None:
         super().__init__(X, metric)
         require_finite_values(X, metric.name)
+        from sklearn.metrics.pairwise import PAIRWISE_BOOLEAN_FUNCTIONS
+
         is_boolean = metric.name in PAIRWISE_BOOLEAN_FUNCTIONS
         self._matrix = as_matrix(X).astype(bool if is_boolean else np.float64, copy=False)
 
@@ -134,6 +134,8 @@ class LibraryIndex(MatrixIndex):
         return self._distances(self._matrix, self._matrix)
 
     def _distances(self, others: Any, rows: Any) -> np.ndarray:
+        from sklearn.metrics import pairwise_distances
+
         found = pairwise_distances(rows, others, self.metric.name, **self.metric.options)
         return read_only(np.maximum(found, 0, dtype=np.float64, order="C"))
 

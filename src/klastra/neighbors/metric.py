@@ -11,8 +11,6 @@ from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
-from sklearn.metrics.pairwise import PAIRWISE_DISTANCE_FUNCTIONS
-from sklearn.neighbors import VALID_METRICS
 
 from klastra.compute.inputs import require
 from klastra.compute.pairs import EUCLIDEAN, require_finite_values, suits_tiles, tuned_metric
@@ -26,7 +24,6 @@ ALIASES = {
     "matching": "hamming",
     "sokalmichener": "rogerstanimoto",
 }
-_NAMES = {*VALID_METRICS["brute"], *PAIRWISE_DISTANCE_FUNCTIONS, *ALIASES, "pyfunc"}
 
 NO_VOIDS = np.empty(0, bool)
 
@@ -81,8 +78,15 @@ class Metric:
 
 
 def check_metric(name: Any) -> None:
-    is_known = callable(name) or (isinstance(name, str) and name in _NAMES)
-    require(is_known, "metric", name, f"a function, or one of {', '.join(sorted(_NAMES))}")
+    if callable(name) or (isinstance(name, str) and tuned_metric(name, {}) is not None):
+        return
+    # Here, since a saved model with a usual metric needs nothing of scikit-learn.
+    from sklearn.metrics.pairwise import PAIRWISE_DISTANCE_FUNCTIONS
+    from sklearn.neighbors import VALID_METRICS
+
+    names = sorted({*VALID_METRICS["brute"], *PAIRWISE_DISTANCE_FUNCTIONS, *ALIASES, "pyfunc"})
+    is_known = isinstance(name, str) and name in names
+    require(is_known, "metric", name, f"a function, or one of {', '.join(names)}")
 
 
 def choose_metric(X: Rows, name: Any, options: dict[str, Any]) -> Metric:

@@ -8,10 +8,10 @@ from sklearn.preprocessing import FunctionTransformer
 
 from klastra import cluster
 from klastra.cluster.mixture.em import Mixture
-from klastra.cluster.searching import KeptRows
 from klastra.compute.blocks import Blocks
 from klastra.compute.progress import listening, quietly, report
 from klastra.compute.rows import Rows, as_matrix, as_rows
+from klastra.neighbors.kept import KeptRows
 from klastra.neighbors.metric import choose_metric
 from klastra.selection.mixtures import regularisation_for
 from klastra.selection.proposals import means_of

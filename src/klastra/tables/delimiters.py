@@ -4,8 +4,6 @@ import re
 from collections import Counter
 from itertools import dropwhile
 
-import clevercsv
-
 WHITESPACE = " "
 """As a delimiter, it stands for any run of spaces and tabs."""
 SPACED_FIELD = r'(?:"[^"]*"|[^ \t\r])+'
@@ -46,6 +44,8 @@ def _detect(lines: list[str]) -> str:
     short = [line for line in lines if len(line) <= _LONGEST_LINE]
     if counts[commonest] == sum(counts.values()) or len(short) < len(lines) / 2:
         return commonest
+    import clevercsv  # here, since that takes longer than reading most files
+
     dialect = clevercsv.Detector().detect("\n".join(short), delimiters=list(_DELIMITERS))
     # Detection gives up on ragged rows; the checks that follow then name the line at fault.
     return (dialect and dialect.delimiter) or commonest

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import softmax
 
-from klastra.cluster import KMeans
+from klastra import cluster
 from klastra.compute.progress import quietly
 
 _MOST_CENTRES, _ROWS_PER_CENTRE = 48, 12
@@ -38,7 +38,7 @@ class Filling:
         filled = np.where(np.isnan(rows), np.nan_to_num(middles), rows)
         for count in (-(-most // share) for share in (_GROWTH if np.isnan(rows).any() else [1])):
             with quietly():  # There may be fewer distinct rows than centres
-                model = KMeans(count, n_init=1, max_iter=15, random_state=0).fit(filled)
+                model = cluster.KMeans(count, n_init=1, max_iter=15, random_state=0).fit(filled)
             errors = np.nan_to_num(rows - model.cluster_centers_[model.labels_]) ** 2
             spreads = np.sqrt(errors.mean(axis=0) + 0.05 * filled.var(axis=0))
             sizes = np.bincount(model.labels_, minlength=count) + 0.5

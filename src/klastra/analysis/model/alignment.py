@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from klastra.metrics.matching import best_pairs
 from klastra.metrics.partition import NOISE
 from klastra.tables.names import listing
 
@@ -61,6 +60,8 @@ class Precedent(NamedTuple):
 
 def _partners(labels: np.ndarray, older: np.ndarray, least_share: float) -> np.ndarray:
     """For each cluster, the older one that it is paired with, or -1."""
+    from klastra.metrics.matching import best_pairs  # here, since labelling needs no solver
+
     sizes = np.bincount(labels + 1)[1:]
     numbers, both = np.full(len(sizes), NOISE), (labels != NOISE) & (older != NOISE)
     if both.any():

@@ -12,13 +12,13 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy.stats import hypergeom
 
 from klastra.analysis.model.baseline import Baseline, tally
+from klastra.analysis.model.chance import outer_tail
 from klastra.analysis.model.frozen import Frozen, Labelled
 from klastra.analysis.model.measures import plain_value
 from klastra.analysis.model.pieces import Gaussians
-from klastra.analysis.summary import PlainData
+from klastra.analysis.plain import PlainData
 from klastra.metrics.partition import NOISE
 from klastra.tables.categories import category_codes, category_key
 
@@ -115,10 +115,9 @@ class _Shares(NamedTuple):
         return self.are_unlikely(chance, matters)
 
     def are_unlikely(self, chance: float, asked: np.ndarray) -> np.ndarray:
-        old, new, found = self.old[asked], self.new[asked], asked.copy()
-        urn = self.old_rows + self.new_rows, old + new, self.new_rows
-        tails = np.minimum(hypergeom.cdf(new, *urn), hypergeom.sf(new - 1, *urn))
-        found[asked] = 2 * tails < chance
+        pairs, found = zip(self.old[asked], self.new[asked], strict=True), asked.copy()
+        tails = [outer_tail(old, self.old_rows, new, self.new_rows) for old, new in pairs]
+        found[asked] = 2 * np.array(tails) < chance
         return found
 
 

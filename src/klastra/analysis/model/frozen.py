@@ -1,12 +1,11 @@
 """The model's parts together, and how they label rows: those of the fit and new ones alike."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from klastra.analysis.candidates import Clustering
 from klastra.analysis.model.alignment import Numbering, Precedent
 from klastra.analysis.model.measures import Measures, Vocabulary, groups, learn_vocabulary
 from klastra.analysis.model.norms import Norms, learn_norms
@@ -18,6 +17,9 @@ from klastra.compute.progress import listening, report
 from klastra.metrics.partition import NOISE
 from klastra.tables import Encoding
 from klastra.tables.dates import DATETIME
+
+if TYPE_CHECKING:  # Labelling rows needs nothing of the search for clusters.
+    from klastra.analysis.candidates import Clustering
 
 DECIMALS = 3
 
@@ -99,7 +101,7 @@ def freeze(
     typed: pl.DataFrame,
     encoding: Encoding,
     matrix: np.ndarray,
-    clustering: Clustering,
+    clustering: "Clustering",
     precedent: Precedent | None = None,
     total_rows: int | None = None,
 ) -> Freezing:
@@ -149,7 +151,7 @@ def _rows_to_learn_from(labels: np.ndarray) -> np.ndarray:
 def _notes(
     typed: pl.DataFrame,
     encoding: Encoding,
-    clustering: Clustering,
+    clustering: "Clustering",
     predictor: Predictor,
     labels: np.ndarray,
 ) -> tuple[str, ...]:

@@ -12,8 +12,8 @@ import numpy as np
 from scipy import special
 from scipy.spatial.distance import cdist
 
+from klastra import cluster
 from klastra.analysis.model.measures import Measures, Vocabulary, groups
-from klastra.cluster import KMeans
 from klastra.compute.progress import listening, quietly
 from klastra.metrics.partition import NOISE
 from klastra.tables.categories import BLANK
@@ -148,9 +148,10 @@ def _cut_patches(
         if not (may_bend and columns and count > 1):
             patches.append((label, rows))
             continue
+        model = cluster.KMeans(count, n_init=1, max_iter=15, random_state=0)
         # It would warn of fewer distinct rows than patches.
         with quietly(), listening(None):
-            found = KMeans(count, n_init=1, max_iter=15, random_state=0).fit_predict(matrix[rows])
+            found = model.fit_predict(matrix[rows])
         least = len(rows) / count / 4  # k-means spends patches on outliers.
         patches += [(label, rows[part]) for _, part in groups(found) if len(part) >= least]
     return patches or [(NOISE, np.arange(len(labels)))]

@@ -1,18 +1,20 @@
 """Any fitted clusterer in one form: perhaps a projection, then pieces that each have a cluster."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from klastra.analysis.candidates import Clustering
 from klastra.analysis.model.pieces import Assignment, Centres, Gaussians
 from klastra.analysis.model.prototypes import UNLIMITED, Prototypes, condense, most_prototypes
-from klastra.cluster.searching import KeptRows
 from klastra.compute.blocks import Blocks
 from klastra.compute.progress import listening, report
 from klastra.metrics.partition import NOISE
+from klastra.neighbors.kept import KeptRows
 from klastra.neighbors.metric import Metric
+
+if TYPE_CHECKING:  # Labelling rows needs nothing of the search for clusters.
+    from klastra.analysis.candidates import Clustering
 
 METRIC_OPTIONS = ("p", "w", "V", "VI")
 
@@ -62,7 +64,7 @@ class Predictor:
         return replace(self, pieces=self.pieces.only(kept), owners=self.owners[kept])
 
 
-def freeze_clusterer(clustering: Clustering, matrix: np.ndarray, rows: int) -> Predictor:
+def freeze_clusterer(clustering: "Clustering", matrix: np.ndarray, rows: int) -> Predictor:
     """`matrix` has the fit's rows as new ones would be encoded. `rows` are to be labelled."""
     most = most_prototypes(rows, matrix.shape[1])
     sample = matrix[:: -(-len(matrix) // _MEASURED_ROWS)]

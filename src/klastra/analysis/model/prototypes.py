@@ -13,9 +13,9 @@ import polars as pl
 
 from klastra.analysis.model.measures import groups
 from klastra.analysis.model.pieces import Assignment
-from klastra.cluster.searching import KeptRows
 from klastra.compute.rows import as_rows
 from klastra.metrics.partition import NOISE
+from klastra.neighbors.kept import KeptRows
 from klastra.neighbors.metric import Metric, choose_metric
 from klastra.neighbors.nearest import nearest_rows
 

@@ -15,7 +15,6 @@ from klastra.cluster.birch.views import Node
 from klastra.cluster.hierarchy.linkages import build_dendrogram
 from klastra.cluster.kmeans.data import Data
 from klastra.cluster.kmeans.nearest import nearest_centres
-from klastra.cluster.searching import KeptRows
 from klastra.compute.inputs import (
     check_rows,
     is_dask,
@@ -30,6 +29,7 @@ from klastra.compute.partitions import Partitions
 from klastra.compute.points import distance_matrix
 from klastra.compute.rows import UNWEIGHTED, Rows, read_only, values_of
 from klastra.compute.threads import thread_limit
+from klastra.neighbors.kept import KeptRows
 from klastra.neighbors.metric import choose_metric
 
 _FEW_SUBCLUSTERS = 1000  # Up to here, measuring them all is quicker than searching a tree.

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from klastra.cluster.searching import KeptRows
 from klastra.compute.pairs import require_finite_values
 from klastra.compute.rows import Rows, as_rows, values_of
+from klastra.neighbors.kept import KeptRows
 from klastra.neighbors.lowest import Labels, find_lowest_labels
 from klastra.neighbors.metric import Metric
 

@@ -7,7 +7,7 @@ import numpy as np
 from klastra.cluster.density.centres import centroids, medoids
 from klastra.cluster.density.extraction import Rule
 from klastra.cluster.density.hdbscan import NOISE, Hierarchy, find_unusable
-from klastra.cluster.searching import KeptRows, SearchingClusterer, if_rows_are_known
+from klastra.cluster.searching import SearchingClusterer, if_rows_are_known
 from klastra.compute.inputs import (
     check_rows,
     check_weights,
@@ -18,6 +18,7 @@ from klastra.compute.inputs import (
 from klastra.compute.lazy import lazy_on_dask
 from klastra.compute.rows import Rows, take
 from klastra.compute.threads import thread_limit
+from klastra.neighbors.kept import KeptRows
 
 
 class HDBSCAN(SearchingClusterer):

@@ -14,7 +14,6 @@ from klastra.cluster.hierarchy.linkages import (
     build_dendrogram_along,
     require_euclidean,
 )
-from klastra.cluster.searching import KeptRows
 from klastra.compute.inputs import (
     check_rows,
     check_weights,
@@ -23,6 +22,7 @@ from klastra.compute.inputs import (
     require_number,
 )
 from klastra.compute.rows import Rows, as_matrix
+from klastra.neighbors.kept import KeptRows
 from klastra.neighbors.metric import Metric, choose_metric
 from klastra.neighbors.symmetry import from_upper_triangle
 

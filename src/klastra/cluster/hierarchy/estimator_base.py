@@ -6,10 +6,11 @@ import numpy as np
 
 from klastra.cluster.base import require_enough_rows
 from klastra.cluster.hierarchy.dendrogram import Dendrogram
-from klastra.cluster.searching import KeptRows, SearchingClusterer, if_rows_are_known
+from klastra.cluster.searching import SearchingClusterer, if_rows_are_known
 from klastra.compute.inputs import check_rows, require_integer
 from klastra.compute.lazy import lazy_on_dask
 from klastra.compute.threads import thread_limit
+from klastra.neighbors.kept import KeptRows
 
 
 class HierarchicalClusterer(SearchingClusterer):

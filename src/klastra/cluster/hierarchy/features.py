@@ -8,9 +8,9 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import validate_data
 
 from klastra.cluster.hierarchy.agglomerative import AgglomerativeClustering
-from klastra.cluster.searching import KeptRows
 from klastra.compute.inputs import check_rows, refuse_dask, require
 from klastra.compute.rows import UNWEIGHTED, Rows
+from klastra.neighbors.kept import KeptRows
 from klastra.neighbors.metric import Metric
 
 

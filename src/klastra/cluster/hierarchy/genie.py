@@ -12,11 +12,11 @@ import numpy as np
 from klastra.cluster.base import require_enough_rows
 from klastra.cluster.hierarchy.dendrogram import Dendrogram
 from klastra.cluster.hierarchy.estimator_base import HierarchicalClusterer
-from klastra.cluster.searching import KeptRows
 from klastra.compute import simd
 from klastra.compute.compilation import helper, kernel
 from klastra.compute.inputs import check_rows, require, require_integer, require_number
 from klastra.neighbors.choice import build_index, made_undirected
+from klastra.neighbors.kept import KeptRows
 from klastra.neighbors.spanning import find_spanning_tree
 from klastra.neighbors.union_find import find
 

@@ -9,7 +9,7 @@ from sklearn.utils import check_random_state
 
 from klastra.cluster.base import Clusterer, require_enough_rows
 from klastra.cluster.kmeans.estimator import KMeans
-from klastra.cluster.searching import KeptRows, if_rows_are_known
+from klastra.cluster.searching import if_rows_are_known
 from klastra.cluster.spectral import affinities
 from klastra.cluster.spectral.embedding import embed
 from klastra.cluster.spectral.graph import Graph
@@ -28,6 +28,7 @@ from klastra.compute.progress import say
 from klastra.compute.rows import UNWEIGHTED, Rows, as_matrix
 from klastra.compute.threads import thread_limit
 from klastra.neighbors.choice import build_index
+from klastra.neighbors.kept import KeptRows
 from klastra.neighbors.metric import choose_metric, require_square
 
 _GIVEN = ("precomputed", "precomputed_nearest_neighbors")

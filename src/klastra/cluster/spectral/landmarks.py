@@ -3,9 +3,9 @@
 import numpy as np
 
 from klastra.cluster.kmeans.estimator import KMeans
-from klastra.cluster.searching import KeptRows
 from klastra.compute.progress import quietly
 from klastra.compute.rows import Rows, as_matrix, read_only, take
+from klastra.neighbors.kept import KeptRows
 from klastra.neighbors.metric import choose_metric
 
 _ROWS_A_LANDMARK = 30
