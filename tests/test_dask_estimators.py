@@ -218,7 +218,7 @@ def test_a_frame_of_unknown_length(apart, model):
     X, truth = apart
     frame = dd.from_pandas(pd.DataFrame(X[:900], columns=list("abc")), npartitions=3)
     labels = clone(model).fit_predict(frame[frame.index.to_series() >= 400])
-    assert labels.chunks == ((0, 200, 300),)
+    assert_array_equal(labels.index.compute(), np.arange(400, 900))
     assert adjusted_rand_score(truth[400:900], labels.compute()) == 1
     model = pickle.loads(pickle.dumps(clone(model).fit(frame)))
     assert list(model.feature_names_in_) == list("abc")

@@ -84,6 +84,7 @@ def test_a_frame_keeps_its_names_and_takes_its_labels(client, X):
     frame, whole = frame[frame.a > 0], whole[whole.a > 0]  # Sizes are now unknown.
     start = {"n_clusters": 4, "init": X[:4]}
     model = KMeans(**start).fit(frame, sample_weight=frame.a)
+    model.labels_ = model.labels_.to_dask_array(lengths=True)
     assert_same(model, KMeans(**start).fit(whole, sample_weight=whole.a))
     assert list(model.feature_names_in_) == list("abcde")
     labelled = frame.assign(cluster=model.predict(frame)).compute()

@@ -25,6 +25,11 @@ CENTROID_SCORES = (metrics.calinski_harabasz_score, metrics.davies_bouldin_score
 EXACT_SCORES = (*CENTROID_SCORES, metrics.silhouette_score, metrics.dunn_score)
 
 
+@pytest.fixture(autouse=True)
+def small_pieces(monkeypatch):
+    monkeypatch.setattr("klastra.metrics.parts._PIECE_ROWS", 150)
+
+
 @pytest.fixture(scope="module")
 def data():
     """Some clusters are in one partition only, one is a single row, and one partition is noise."""
@@ -171,8 +176,6 @@ def test_bad_input_is_named(data):
         lambda X, y, lazy_X, lazy_y: plot.silhouette(X, lazy_y),
         lambda X, y, lazy_X, lazy_y: plot.elbow(lazy_X),
         lambda X, y, lazy_X, lazy_y: klastra.elbow(lazy_X),
-        lambda X, y, lazy_X, lazy_y: klastra.analyze(lazy_X),
-        lambda X, y, lazy_X, lazy_y: klastra.analyze(dd.from_dask_array(lazy_X)),
         lambda X, y, lazy_X, lazy_y: klastra.analyze(X, truth=lazy_y),
         lambda X, y, lazy_X, lazy_y: klastra.neighbors.radius_neighbors(lazy_X, 1),
         lambda X, y, lazy_X, lazy_y: klastra.linkage(lazy_y),

@@ -16,7 +16,6 @@ from typing import Any
 
 import numpy as np
 
-from klastra.compute.scheduling import current_client
 from klastra.compute.threads import current_limit, thread_count, thread_limit
 
 _HOP_BITS = 3
@@ -38,7 +37,7 @@ class Graph:
         self._slots, self._workers = task_slots(), dict[Any, Any]()
 
     def use(self, collection: Any) -> Stage:
-        """The chunks of a Dask array, or the one result of a `dask.delayed` object."""
+        """The chunks of a Dask array."""
         from dask.core import flatten
         from dask.task_spec import TaskRef
 
@@ -85,12 +84,34 @@ class Graph:
         from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
         from dask.task_spec import Alias
 
-        name = f"klastra-{uuid.uuid4().hex}"
-        chunks = {(name, at): Alias((name, at), one.key) for at, one in enumerate(stage)}
+        name, chunks = stage[0].key[0], {}
+        if any(one.key != (name, at) for at, one in enumerate(stage)):
+            name = f"klastra-{uuid.uuid4().hex}"
+            chunks = {(name, at): Alias((name, at), one.key) for at, one in enumerate(stage)}
         wishes = {"workers": self._workers.get, "allow_other_workers": True}
         layer = MaterializedLayer(self._tasks | chunks, wishes if self._workers else None)
         graph = HighLevelGraph.from_collections(name, layer, self._sources)
         return dask.array.Array(graph, name, (tuple(sizes),), meta=np.empty(0, dtype))
+
+    def objects(self, stage: Stage) -> Any:
+        """The same for results that are no arrays. It can be persisted and used, not computed."""
+        return self.array(stage, [1] * len(stage), object)
+
+    def compute(self, stage: Stage) -> Sequence[Any]:
+        from dask.base import get_scheduler
+
+        if not stage:
+            return []
+        results = self.objects(stage)
+        return get_scheduler(collections=[results])(results.dask, results.__dask_keys__())
+
+
+def current_client() -> Any:
+    """The `distributed.Client` that `dask.compute` would use, or None."""
+    from dask.base import get_scheduler
+
+    owner = getattr(get_scheduler(), "__self__", None)
+    return owner if hasattr(owner, "who_has") else None
 
 
 def task_slots() -> list[str | None]:

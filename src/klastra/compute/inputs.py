@@ -58,7 +58,10 @@ def require_memory(size: float, what: str) -> None:
 
 
 def is_dask(value: Any) -> bool:
-    return hasattr(type(value), "__dask_graph__")
+    """Wrappers such as xarray's have the method in memory too. A frame's graph is slow to make."""
+    if not hasattr(type(value), "__dask_graph__"):
+        return False
+    return hasattr(value, "_meta") or value.__dask_graph__() is not None
 
 
 def refuse_dask(value: Any, name: str, estimator: Any = None) -> None:

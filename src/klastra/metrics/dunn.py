@@ -10,7 +10,6 @@ from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from klastra.compute import simd
 from klastra.compute.blocks import map_blocks, split
@@ -35,7 +34,7 @@ from klastra.compute.sphere import unit_rows
 from klastra.compute.threads import map_threads, thread_limit
 from klastra.compute.tile import TILE_POINTS
 from klastra.metrics.partition import Partition, require_scorable
-from klastra.metrics.parts import LabelledParts, Piece, read_labelled, require_fixed_metric
+from klastra.metrics.parts import LabelledParts, Piece, join, read_labelled, require_fixed_metric
 
 _SEPARATION, _DIAMETER = 0, 1
 _SLACK = 1e-9  # More than a tile's error, so that pruning never changes the result.
@@ -94,15 +93,15 @@ def _extremes_of_parts(parts: LabelledParts, options: dict[str, Any]) -> np.ndar
     """Any two rows meet in some pair of partitions."""
     require_fixed_metric(parts.metric, options)
     graph = Graph()
-    pairs = combinations(parts.pieces(graph), min(2, len(parts.places)))
+    pieces = parts.pieces(graph)
+    pairs = combinations(pieces, min(2, len(pieces)))
     found = [graph.call(_extremes_of_pieces, parts.metric, options, *pair) for pair in pairs]
-    return _outermost(graph.array(found, [2] * len(found), np.float64).compute().reshape(-1, 2))
+    return _outermost(graph.compute(found))
 
 
 def _extremes_of_pieces(metric: Any, options: dict[str, Any], *pieces: Piece) -> np.ndarray:
-    matrices, labels = zip(*pieces, strict=True)
-    X = sparse.vstack(matrices, "csr") if sparse.issparse(matrices[0]) else np.vstack(matrices)
-    return _extremes(as_rows(X), Partition.of(np.concatenate(labels)), metric, options)
+    X, labels = join(pieces)
+    return _extremes(as_rows(X), Partition.of(labels), metric, options)
 
 
 def _outermost(found: Any) -> np.ndarray:

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 
 from klastra.compute.inputs import is_dask, refuse_dask
+from klastra.compute.lazy import as_dask_array
 from klastra.compute.partitions import Part, Partitions
 from klastra.compute.points import distance_matrix
 from klastra.compute.rows import as_rows
@@ -42,10 +43,9 @@ def matched_accuracy(labels_true: Any, labels_pred: Any) -> float:
 
 def _count_in_parts(truth: Any, predicted: Any) -> list[np.ndarray]:
     """Each partition's pairs of a true and a predicted label, and how many rows have them."""
-    lazy = truth if is_dask(truth) else predicted
+    lazy = as_dask_array(truth if is_dask(truth) else predicted)
     if lazy.ndim != 1:
         raise ValueError(f"Labels need one dimension, but have {lazy.ndim}.")
-    lazy = lazy.to_dask_array() if hasattr(lazy, "to_dask_array") else lazy
     blank = lazy.map_blocks(_blank_rows, new_axis=1, meta=np.empty((0, 1), np.float32))
     found = Partitions.of(blank, truth, predicted).require_rows().map(_count_pairs)
     return [np.concatenate(column) for column in zip(*found, strict=True)]

@@ -4,16 +4,18 @@ A first pass lists each partition's clusters, which numbers them all in the orde
 A *group* is the rows of one cluster in one partition. Nothing with a value for each row comes here.
 """
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from sklearn.utils import column_or_1d
 
-from klastra.compute.exchange import Graph, Stage
+from klastra.compute.exchange import Graph, Stage, bundles
 from klastra.compute.inputs import is_dask, require, require_choice
-from klastra.compute.partitions import Part, Partitions
+from klastra.compute.partitions import Part, Partitions, stack
 from klastra.compute.rows import Rows, as_matrix, as_rows
 from klastra.compute.sphere import unit_rows
 from klastra.metrics.partition import Labelled, Partition, check_labelled
@@ -21,7 +23,9 @@ from klastra.metrics.partition import Labelled, Partition, check_labelled
 Summary = Callable[[Labelled], Any]
 
 Piece = tuple[Any, np.ndarray]
-"""A partition's matrix without the noise, and each row's number among all clusters."""
+"""The matrix of some partitions without the noise, and each row's number among all clusters."""
+
+_PIECE_ROWS = 4096  # Each pair of pieces is a task, so smaller partitions are joined.
 
 
 def read_labelled(
@@ -64,6 +68,7 @@ class LabelledParts:
         self.sizes = np.zeros(len(self.names), np.intp)
         for numbers, sizes in zip(self.numbers, self.group_sizes, strict=True):
             self.sizes[numbers] += sizes
+        self._kept = [int(sizes.sum()) for sizes in self.group_sizes]
 
     def add_up(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """The sum of `function(labelled, numbers of its clusters, *arguments)` over the parts."""
@@ -83,17 +88,37 @@ class LabelledParts:
 
     def pieces(self, graph: Graph) -> Stage:
         """A task for each `Piece`, for work that a pass cannot do."""
-        parts = self.partitions.delayed()
-        held = [graph.use(parts[place])[0] for place in self.places]
-        return graph.each(_piece, self._open, held, self.numbers)
+        parts = graph.use(self.partitions.objects)
+        held = [parts[self.partitions.indices[place]] for place in self.places]
+        return [
+            graph.call(_piece, self._open, self.numbers[run], *held[run], place=place)
+            for place, run in enumerate(self._runs())
+        ]
 
     def by_row(self, graph: Graph, values: Stage) -> Any:
         """A lazy array of the pieces' values, with NaN for the rows that are left out."""
-        parts = [graph.use(part)[0] for part in self.partitions.delayed()]
-        given, dtype = dict(zip(self.places, values, strict=True)), self.partitions.dtype
-        every = [given.get(place, np.nan) for place in range(len(parts))]
-        chunks = graph.each(_fill, self._noise, dtype, parts, every)
-        return graph.array(chunks, self.partitions.sizes.tolist(), dtype)
+        parts, dtype = graph.use(self.partitions.objects), self.partitions.dtype
+        given: list[Any] = [None] * len(parts)
+        cuts = given.copy()
+        for run, piece in zip(self._runs(), values, strict=True):
+            edges = pairwise(np.cumsum([0, *self._kept[run]]))
+            for place, ends in zip(self.places[run], edges, strict=True):
+                index = self.partitions.indices[place]
+                given[index], cuts[index] = piece, slice(*ends)
+        chunks = graph.each(_fill, self._noise, dtype, parts, given, cuts)
+        return graph.array(chunks, self.partitions.all_sizes, dtype)
+
+    def _runs(self) -> list[slice]:
+        """The `places` of each piece."""
+        runs = bundles(self._kept, math.ceil(sum(self._kept) / _PIECE_ROWS))
+        return [run for run in runs if self.places[run]]
+
+
+def join(pieces: Sequence[Piece]) -> Piece:
+    if len(pieces) == 1:
+        return pieces[0]
+    matrices, labels = zip(*pieces, strict=True)
+    return stack(matrices), np.concatenate(labels)
 
 
 def require_fixed_metric(metric: Any, options: dict[str, Any]) -> None:
@@ -133,10 +158,12 @@ def _take(part: Part, keys: np.ndarray, opened: Callable[[Part], Labelled]) -> A
     return as_matrix(labelled.take(labelled.partition.order()[keys]))
 
 
-def _piece(opened: Callable[[Part], Labelled], part: Part, numbers: np.ndarray) -> Piece:
-    labelled = opened(part)
-    return as_matrix(labelled.rows()), numbers[labelled.partition.labels]
+def _piece(opened: Callable[[Part], Labelled], numbers: list[np.ndarray], *parts: Part) -> Piece:
+    pairs = zip(map(opened, parts), numbers, strict=True)
+    return join([(as_matrix(one.rows()), own[one.partition.labels]) for one, own in pairs])
 
 
-def _fill(noise: str, dtype: np.dtype, part: Part, values: Any) -> np.ndarray:
-    return check_labelled(part.matrix, part.companions[0], noise).by_row(values).astype(dtype)
+def _fill(noise: str, dtype: np.dtype, part: Part, values: Any, cut: slice | None) -> np.ndarray:
+    if cut is None:
+        return np.full(part.size, np.nan, dtype)
+    return check_labelled(part.matrix, part.companions[0], noise).by_row(values[cut]).astype(dtype)

@@ -32,9 +32,8 @@ _ROWS, _OTHERS = 256, 2048  # Their distances stay in the processor's cache.
 
 def mean_of_parts(parts: LabelledParts, options: dict[str, Any]) -> float:
     graph = Graph()
-    values = _for_pieces(graph, parts, options)
-    sizes = [int(sizes.sum()) for sizes in parts.group_sizes]
-    return float(graph.array(values, sizes, np.float64).mean().compute())
+    sums = graph.each(np.sum, _for_pieces(graph, parts, options))
+    return float(sum(graph.compute(sums)) / parts.sizes.sum())
 
 
 def silhouettes_of_parts(parts: LabelledParts, options: dict[str, Any]) -> Any:

@@ -13,7 +13,7 @@ from klastra.cluster.base import Clusterer, require_enough_rows
 from klastra.cluster.kmeans.data import Data
 from klastra.cluster.kmeans.partitioned import PartitionedData
 from klastra.compute.inputs import check_rows, is_dask, require
-from klastra.compute.lazy import dask_rows, lazy_on_dask, map_method
+from klastra.compute.lazy import check_dask, lazy_on_dask, map_method
 from klastra.compute.pairs import require_finite_values
 from klastra.compute.partitions import Part, Partitions
 from klastra.compute.rows import Rows
@@ -116,7 +116,7 @@ class AutoCluster(Clusterer):
         if not is_dask(X):
             Data(rows := check_rows(X, self)).check()
             return rows
-        partitions = Partitions.of(dask_rows(X, self)).require_rows()
+        partitions = Partitions.of(check_dask(X, self)).require_rows()
         PartitionedData(partitions).check()
         return partitions
 

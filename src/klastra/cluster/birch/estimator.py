@@ -24,7 +24,7 @@ from klastra.compute.inputs import (
     require_integer,
     require_number,
 )
-from klastra.compute.lazy import dask_rows, lazy_on_dask, map_method
+from klastra.compute.lazy import check_dask, lazy_on_dask, map_method
 from klastra.compute.partitions import Partitions
 from klastra.compute.points import distance_matrix
 from klastra.compute.rows import UNWEIGHTED, Rows, read_only, values_of
@@ -158,7 +158,7 @@ class Birch(CentreClusterer):
             tree, branching = None if is_first else copy(self._tree), int(self.branching_factor)
             threshold = min(float(self.threshold), 1e150)
             if is_dask(X):
-                partitions = Partitions.of(dask_rows(X, self, reset=is_first)).require_rows()
+                partitions = Partitions.of(check_dask(X, self, reset=is_first)).require_rows()
                 self._tree = merge_partitions(tree, partitions, branching, threshold)
                 X, dtype = partitions.source, partitions.dtype
             else:

@@ -19,7 +19,7 @@ from klastra.compute.inputs import (
     require_integer,
     require_number,
 )
-from klastra.compute.lazy import dask_rows, map_method
+from klastra.compute.lazy import check_dask, dask_rows, map_method
 from klastra.compute.progress import warn
 from klastra.compute.rows import Rows, as_matrix
 from klastra.compute.threads import thread_limit
@@ -116,9 +116,9 @@ class DBSCAN(SearchingClusterer):
         self._require_fitted()
         with thread_limit(self.n_jobs):
             if is_dask(X):
-                rows = dask_rows(X, self, reset=False)
+                rows = check_dask(X, self, reset=False)
                 if isinstance(self._cores, SpreadCores):
-                    return self._cores.label_lazily(rows, self.eps_)
+                    return self._cores.label_lazily(dask_rows(rows), self.eps_)
                 return map_method(self, "predict", rows)
             return self._cores.label(check_rows(X, self, reset=False), self.eps_)
 

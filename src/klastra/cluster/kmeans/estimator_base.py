@@ -25,7 +25,7 @@ from klastra.compute.inputs import (
     require_integer,
     require_number,
 )
-from klastra.compute.lazy import dask_rows, lazy_on_dask, map_method
+from klastra.compute.lazy import check_dask, lazy_on_dask, map_method
 from klastra.compute.points import distance_matrix
 from klastra.compute.progress import warn
 from klastra.compute.rows import as_matrix
@@ -109,7 +109,8 @@ class BaseKMeans(CentreClusterer):
     def _read(self, X: Any, sample_weight: Any, reset: bool) -> AnyData:
         if not is_dask(X):
             return self._read_here(X, sample_weight, reset)
-        return PartitionedData.of(dask_rows(X, self, reset), sample_weight, self.metric == "cosine")
+        X = check_dask(X, self, reset)
+        return PartitionedData.of(X, sample_weight, self.metric == "cosine")
 
     def _read_here(self, X: Any, sample_weight: Any, reset: bool) -> Data:
         rows = check_rows(X, self, reset)
@@ -171,5 +172,5 @@ class BaseKMeans(CentreClusterer):
         if isinstance(data, Data):
             self.labels_ = labels.view(np.int32)
         else:
-            self.labels_ = map_method(self, "predict", data.lazy_rows())
+            self.labels_ = map_method(self, "predict", data.partitions.source)
         self.inertia_ = data.inertia(squares)

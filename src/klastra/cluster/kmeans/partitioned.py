@@ -12,7 +12,8 @@ import numpy as np
 from klastra.cluster.kmeans.data import Data, Geometry, farthest_rows, require_directions
 from klastra.cluster.kmeans.groups import Frame
 from klastra.compute.inputs import check_weights, require_computable, require_finite, require_weight
-from klastra.compute.partitions import Part, Partitions
+from klastra.compute.lazy import as_dask_array
+from klastra.compute.partitions import Part, Partitions, with_sizes
 from klastra.compute.rows import UNWEIGHTED, Rows, as_matrix, read_only, row_size, take, take_points
 
 _TYPICAL_ROWS = 31
@@ -45,7 +46,7 @@ class PartitionedData(Geometry):
         return data
 
     def lazy_rows(self) -> Any:
-        return self.partitions.source
+        return with_sizes(as_dask_array(self.partitions.source), self.partitions.all_sizes)
 
     def present(self) -> "PartitionedData":
         count = self._totals[:, 2].sum()

@@ -35,7 +35,7 @@ from klastra.compute.inputs import (
     require_integer,
     require_number,
 )
-from klastra.compute.lazy import dask_rows, lazy_on_dask, map_method
+from klastra.compute.lazy import check_dask, lazy_on_dask, map_method
 from klastra.compute.partitions import Part, Partitions
 from klastra.compute.progress import report, warn
 from klastra.compute.threads import single_blas_thread, thread_limit
@@ -238,7 +238,7 @@ class GaussianMixture(DensityMixin, Estimator):
     def _read_any(self, X: Any, reset: bool) -> AnyRows:
         if not is_dask(X):
             return self._read(X, reset)
-        return Partitions.of(dask_rows(X, self, reset), prepare=_dense_part).require_rows()
+        return Partitions.of(check_dask(X, self, reset), prepare=_dense_part).require_rows()
 
     def _runs(self, X: AnyRows, is_warm: bool) -> Iterator[Fit]:
         regularisation = self._regularisation(X.shape[1])

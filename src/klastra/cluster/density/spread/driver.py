@@ -62,7 +62,7 @@ def _start(plan: Plan, parts: Partitions, runs: list[slice]) -> tuple[Any, Any, 
 
     graph, places, sizes = Graph(), plan.places, parts.all_sizes
     starts = np.cumsum([0, *sizes])[[run.start for run in runs]]
-    chunks = [graph.use(dask.delayed(part))[0] for part in parts.runner.partitions]
+    chunks = graph.use(parts.objects)
 
     sent = [graph.call(moving.send_rows, plan, at, *chunks[runs[at]], place=at) for at in places]
     parcels = graph.deliver(graph.each(getitem, sent, 0), is_bulky=True)
@@ -79,10 +79,9 @@ def _start(plan: Plan, parts: Partitions, runs: list[slice]) -> tuple[Any, Any, 
     answers = graph.deliver(graph.each(getitem, labelled, 0), is_bulky=True)
     piles = graph.each(getitem, sent, 1)
     found = graph.each(moving.put_in_order, [sizes[run] for run in runs], answers, piles)
-    blocks = [1] * len(places)
     return dask.persist(
-        graph.array(found, blocks, object),
-        graph.array(graph.each(getitem, labelled, 1), blocks, object),
+        graph.objects(found),
+        graph.objects(graph.each(getitem, labelled, 1)),
         graph.array(graph.each(moving.count_cores, found), [len(sizes[run]) for run in runs], int),
         optimize_graph=False,
     )
