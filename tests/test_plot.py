@@ -195,6 +195,16 @@ def test_bad_input_is_named(draw, words):
         draw()
 
 
+@pytest.mark.parametrize("count", [9, 30])
+def test_every_figure_takes_many_clusters(count):
+    labels, shown = np.arange(120) % count, min(count, 24)
+    assert np.shape(plot.profiles(X, labels).data[0].z) == (5, shown + 1)
+    assert len(plot.silhouette(X, labels).data) == shown
+    assert sum(len(trace.x) for trace in plot.scatter(X, labels, centers=False).data) == 120
+    assert sum(len(trace.x) for trace in plot.side_by_side(X, [labels] * 2).data) == 240
+    assert len(plot.dendrogram(X, labels).layout.xaxis.ticktext) == 30
+
+
 def test_no_charts_are_loaded_until_a_figure_is_asked_for():
     code = "import sys, klastra; klastra.KMeans, klastra.plot; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()

@@ -34,7 +34,7 @@ def heat_figure(
         "z": [rounded(np.round(line.differences, 2)) for line in lines],
         "text": [line.texts for line in lines],
         "texttemplate": "%{text}",
-        "textfont": {"size": 12 if len(sizes) <= _ROOMY else "auto", "color": INK},
+        "textfont": {"color": INK} | ({"size": 12} if len(sizes) <= _ROOMY else {}),
         "hovertext": [[f"<b>{owner}</b><br>{name}" for owner in owners] for name in names],
         "hovertemplate": "%{hovertext}: %{text}<extra></extra>",
         "hoverongaps": False,
