@@ -1,6 +1,7 @@
 """`--truth`, `--target`, `compare` and `score` give scikit-learn's figures, or say why not."""
 
 import json
+import warnings
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -15,6 +16,7 @@ import klastra
 from klastra import datasets
 from klastra.analysis import timing
 from klastra.cli import app
+from klastra.compute.progress import listening, report
 from klastra.metrics import regression_gain
 
 pytestmark = pytest.mark.usefixtures("without_verdicts")
@@ -160,10 +162,14 @@ def test_estimators_of_one_class_are_told_apart():
     assert list(found.labels) == ["KMeans(n_clusters=2)", "KMeans(n_clusters=3)", "Genie"]
 
 
-def test_a_slow_estimator_is_fitted_on_a_sample(monkeypatch):
-    clock = [0.0]
-    monkeypatch.setattr(timing, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
+@pytest.fixture
+def clock(monkeypatch):
+    seconds = [0.0]
+    monkeypatch.setattr(timing, "time", SimpleNamespace(perf_counter=lambda: seconds[0]))
+    return seconds
 
+
+def test_a_slow_estimator_is_fitted_on_a_sample(clock):
     class Quadratic:
         def fit_predict(self, X):
             clock[0] += len(X) ** 2 / 1e6
@@ -173,6 +179,36 @@ def test_a_slow_estimator_is_fitted_on_a_sample(monkeypatch):
     (trial,) = klastra.compare(rows, [Quadratic()], k=range(2, 4)).summary.trials
     assert (trial.rows, trial.seconds) == (2_000, pytest.approx(4))
     assert "about 64 s" in trial.notes[0]
+
+
+def test_a_fit_that_overruns_is_stopped_and_only_the_kept_fit_has_notes(clock):
+    class Sudden:
+        def fit_predict(self, X):
+            warnings.warn(f"{len(X)} rows", stacklevel=1)
+            for step in range(1 if len(X) < 8_000 else 1_000):
+                clock[0] += 1
+                report("steps", step, 1_000)
+            return X[:, 0] > 0
+
+    rows, heard = datasets.three_blobs(8_000)[0], []
+    with listening(heard.append):
+        (trial,) = klastra.compare(rows, [Sudden()], k=range(2, 4)).summary.trials
+    assert (trial.rows, trial.seconds, clock[0]) == (2_000, 1, 1 + 1 + 16)
+    assert "stopped after 15 s" in trial.notes[0] and trial.notes[1:] == ("2000 rows",)
+    assert ("steps", 15, 1_000) in heard
+
+
+@pytest.mark.parametrize(("seconds", "sizes"), [(6, [8_000]), (20, [8_000, 500])])
+def test_an_algorithm_that_searches_a_sample_is_first_tried_on_all_rows(clock, seconds, sizes):
+    def label(rows):
+        fitted.append(len(rows))
+        clock[0] += seconds
+        report("steps", 0, 1)
+        return np.zeros(len(rows))
+
+    fitted = []
+    timed = timing.fit_within(timing.Entrant(label, True), np.zeros((8_000, 1)), 10, 0)
+    assert fitted == sizes and len(timed.labels) == sizes[-1]
 
 
 def test_the_compare_command():

@@ -1,6 +1,5 @@
 """Several clusterings of one table side by side, as plain data."""
 
-import warnings
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from klastra.analysis.candidates import Candidate
 from klastra.analysis.plain import PlainData
 from klastra.analysis.summary import score_clusters
-from klastra.analysis.timing import Labeller, Timed, fit_within
+from klastra.analysis.timing import Entrant, Timed, fit_within
 from klastra.analysis.validation import Agreement, agreement_with
 from klastra.metrics.partition import NOISE, Partition
 from klastra.tables import Classes, Column
@@ -45,36 +44,29 @@ class ComparisonSummary(PlainData):
 
 
 def run_trial(
-    name: str, label: Labeller, matrix: np.ndarray, truth: Classes | None, budget: float, seed: int
+    name: str, entrant: Entrant, matrix: np.ndarray, truth: Classes | None, budget: float, seed: int
 ) -> tuple[Trial, np.ndarray | None]:
     """The trial, and its labels if every row has one. A failure is a result like any other."""
     try:
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            timed = fit_within(label, matrix, budget, seed)
-        notes = tuple(dict.fromkeys(str(warning.message) for warning in caught))
-        trial = _judge(name, timed, matrix, truth, seed, notes)
+        timed = fit_within(entrant, matrix, budget, seed)
+        trial = _judge(name, timed, matrix, truth, seed)
     except Exception as error:
         return Trial(name, error=f"{type(error).__name__}: {error}"), None
     return trial, timed.labels if timed.sample is None else None
 
 
-def _judge(
-    name: str,
-    timed: Timed,
-    matrix: np.ndarray,
-    truth: Classes | None,
-    seed: int,
-    notes: tuple[str, ...],
-) -> Trial:
+def _judge(name: str, timed: Timed, matrix: np.ndarray, truth: Classes | None, seed: int) -> Trial:
+    notes = timed.notes
     if timed.sample is not None:
         matrix = matrix[timed.sample]
         truth = truth and truth._replace(cells=truth.cells.gather(timed.sample))
-        notes = (
-            f"Fitted on a sample of {len(matrix):,} rows, since all would take about "
-            f"{timed.projected:,.0f} s (--time-limit allows more).",
-            *notes,
+        cause = (
+            f"a fit to more was stopped after {timed.projected:g} s"
+            if timed.was_stopped
+            else f"all would take about {timed.projected:,.0f} s"
         )
+        opening = f"Fitted on a sample of {len(matrix):,} rows"
+        notes = f"{opening}, since {cause} (--time-limit allows more).", *notes
     if timed.labels.shape != (len(matrix),):
         raise ValueError(f"it gave labels of shape {timed.labels.shape} for {len(matrix):,} rows")
     labels = _numbered(timed.labels)

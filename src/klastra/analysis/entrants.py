@@ -11,11 +11,11 @@ from sklearn.base import clone
 from klastra.analysis.algorithms import ALGORITHMS, COMPARED, NAMES
 from klastra.analysis.clustering import find_clusters
 from klastra.analysis.method import Method, choose_method
-from klastra.analysis.timing import Labeller
+from klastra.analysis.timing import Entrant
 from klastra.tables import unique_names
 
 
-def choose_entrants(estimators: Any, k: int | range | None, seed: int) -> dict[str, Labeller]:
+def choose_entrants(estimators: Any, k: int | range | None, seed: int) -> dict[str, Entrant]:
     estimators = COMPARED if estimators is None else estimators
     if isinstance(estimators, Mapping):
         names, entries = list(map(str, estimators)), list(estimators.values())
@@ -27,8 +27,8 @@ def choose_entrants(estimators: Any, k: int | range | None, seed: int) -> dict[s
         names = _names(entries)
     if not entries:
         raise ValueError("there is nothing to compare: give at least one algorithm")
-    labellers = [_labeller(entry, k, seed) for entry in entries]
-    return dict(zip(unique_names(names), labellers, strict=True))
+    entrants = [_entrant(entry, k, seed) for entry in entries]
+    return dict(zip(unique_names(names), entrants, strict=True))
 
 
 def _names(entries: list[Any]) -> list[str]:
@@ -41,17 +41,17 @@ def _names(entries: list[Any]) -> list[str]:
     ]
 
 
-def _labeller(entry: Any, k: int | range | None, seed: int) -> Labeller:
+def _entrant(entry: Any, k: int | range | None, seed: int) -> Entrant:
     if isinstance(entry, str) and entry in NAMES:
-        finds_count = entry in ALGORITHMS and ALGORITHMS[entry].search == "density"
-        method = choose_method(entry, None, None if finds_count else k, seed, "auto")
-        return partial(_run_method, method)
+        search = ALGORITHMS[entry].search if entry in ALGORITHMS else "auto"
+        method = choose_method(entry, None, None if search == "density" else k, seed, "auto")
+        return Entrant(partial(_run_method, method), search in ("auto", "elbow", "bic"))
     if isinstance(entry, type) or not (hasattr(entry, "fit") or hasattr(entry, "fit_predict")):
         raise ValueError(
             f"cannot compare {entry!r}: give one of {', '.join(NAMES)}, "
             "or from Python an estimator such as KMeans(3)"
         )
-    return partial(_run_estimator, entry)
+    return Entrant(partial(_run_estimator, entry))
 
 
 def _run_method(method: Method, matrix: np.ndarray) -> np.ndarray:

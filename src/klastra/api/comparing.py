@@ -122,9 +122,9 @@ def compare(
     matrix, columns = table.encode(keeps_zero=table.scale == "none")
     curve, _ = search_elbow(matrix, counts if len(counts) > 1 else DEFAULT_COUNTS, seed)
     found = {}
-    for done, (name, label) in enumerate(entrants.items()):
+    for done, (name, entrant) in enumerate(entrants.items()):
         report("comparing algorithms", done, len(entrants))
-        found[name] = run_trial(name, label, matrix, table.truth, budget, seed)
+        found[name] = run_trial(name, entrant, matrix, table.truth, budget, seed)
     summary = ComparisonSummary(
         rows=len(matrix),
         scale=table.scale,
