@@ -7,10 +7,9 @@ from klastra.analysis.profiles import Profile
 from klastra.analysis.summary import Summary
 from klastra.plot.style import Clusters
 from klastra.report.page.evidence import prediction_section, row_number
+from klastra.report.quality import stability_words
 
 _TYPICAL_CELLS = 6
-# The bands of Hennig, Cluster-wise assessment of cluster stability (2007).
-_STABILITIES = ((0.85, "stable"), (0.6, "fairly stable"), (0.0, "unstable"))
 
 
 class Typical(NamedTuple):
@@ -26,7 +25,7 @@ class Card(NamedTuple):
 
     @property
     def stability_word(self) -> str:
-        return next(word for floor, word in _STABILITIES if round(self.stability or 0, 2) >= floor)
+        return stability_words(self.stability or 0)[0]
 
 
 def segment_cards(summary: Summary, clusters: Clusters) -> list[Card]:

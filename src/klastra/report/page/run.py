@@ -10,7 +10,7 @@ from klastra.analysis.summary import Summary
 from klastra.plot.heat import HIGH, LOW
 from klastra.plot.inputs import clusters_of
 from klastra.plot.style import Clusters
-from klastra.report import summary as sentences
+from klastra.report.cautions import cautions, sampling
 from klastra.report.clusters import echoes
 from klastra.report.command import Request
 from klastra.report.oddities import NOTABLE_SCORE
@@ -23,6 +23,7 @@ from klastra.report.page.evidence import (
     odd_rows,
     prediction_section,
 )
+from klastra.report.quality import quality
 from klastra.report.verdicts import has_too_few_rows, verdict
 
 _MOST_IMPORTANCES, _LEAST_IMPORTANCE = 10, 0.01
@@ -81,7 +82,7 @@ def run_page(summary: Summary, rows: Encoded, request: Request) -> str:
         importances=[
             one for one in used[:_MOST_IMPORTANCES] if one.importance >= _LEAST_IMPORTANCE
         ],
-        quality=list(sentences.quality(replace(summary, stability=None))),
+        quality=list(quality(replace(summary, stability=None))),
         contenders=_contenders(summary),
         has_silhouettes=_is_searched_as_scored(summary),
         titles={name: algorithm.title for name, algorithm in ALGORITHMS.items()},
@@ -106,8 +107,8 @@ def _opening(summary: Summary, clusters: Clusters) -> dict[str, Any]:
         "kind": kind,
         "verdict": verdict(summary),
         "advice": advice if summary.n_clusters > 1 else advice._replace(text=""),
-        "cautions": [*sentences.cautions(summary), *echoes(summary)],
-        "sampling": " ".join(sentences.sampling(summary)),
+        "cautions": [*cautions(summary), *echoes(summary)],
+        "sampling": " ".join(sampling(summary)),
         "cards": segment_cards(summary, clusters),
     }
 
