@@ -195,6 +195,12 @@ def test_wide_sparse_noise_is_cut_into_segments():
     assert model.structure_ == "none" and np.array_equal(model.predict(X), model.labels_)
 
 
+def test_rows_too_wide_for_dbcv_are_clustered_without_it():
+    X = sparse.random_array((150, 40_000), density=0.02, format="csr", rng=0)
+    scores = AutoCluster(3, algorithms="kmeans").fit(X).candidates_[0].scores
+    assert np.isnan(scores["dbcv"]) and np.isfinite(scores["silhouette"])
+
+
 def test_fits_on_several_threads_leave_the_warning_filters_alone():
     before, X = list(warnings.filters), three_blobs(60)[0]
     with ThreadPoolExecutor(4) as pool:

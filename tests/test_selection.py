@@ -11,11 +11,14 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.metrics import adjusted_rand_score
 
 from klastra import KMeans
+from klastra.analysis.distinct import distinct_rows
+from klastra.compute.ordering import sort_rows
 from klastra.selection.contacts import Contacts
 from klastra.selection.dips import Bodies, Profiles
 from klastra.selection.evidence import Evidence
+from klastra.selection.labels import in_order
 from klastra.selection.ranking import Judged, compare_partitions
-from klastra.selection.survey import SCALES, Survey, in_order
+from klastra.selection.survey import SCALES, Survey
 from klastra.selection.ties import without_ties
 from klastra.selection.verdicts import judge_labels
 from klastra.selection.views import find_views
@@ -103,3 +106,15 @@ def test_labels_made_elsewhere_are_clear_only_if_they_are_the_groups():
     assert judge_labels(X, truth, 0) == "clear"
     assert judge_labels(X, (X[:, 1] > 0).astype(int), 0) == "weak"
     assert judge_labels(X[truth == 0], (X[truth == 0, 0] > 0).astype(int), 0) == "none"
+
+
+@pytest.mark.parametrize("columns", [1, 2, 7])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_rows_are_sorted_as_in_a_dictionary(columns, dtype):
+    random = np.random.default_rng(0)
+    rows = random.choice([-1e30, -2.5, -1e-30, -0.0, 0.0, 2.0, 256.0], (400, columns)).astype(dtype)
+    rows[::7, 0], rows[300:] = random.normal(size=58), rows[:100]
+    order, starts = sort_rows(np.asfortranarray(rows))
+    np.testing.assert_array_equal(order, np.lexsort(rows.T[::-1]))
+    np.testing.assert_array_equal(rows[order[starts]], np.unique(rows + 0.0, axis=0))
+    np.testing.assert_array_equal(distinct_rows(rows), np.sort(order[starts]))

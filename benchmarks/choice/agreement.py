@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from klastra.selection import fitting
+from klastra.selection import labels as labelling
 
 
 def cross_table(truth, labels):
     """By true group and cluster."""
     known, shape = truth >= 0, (truth.max() + 1, labels.max() + 1)
-    return fitting.cross_table(truth[known], labels[known], shape).astype(float)
+    return labelling.cross_table(truth[known], labels[known], shape).astype(float)
 
 
 def rand_index(table):

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-import polars as pl
 
+from klastra.analysis.distinct import distinct_rows
 from klastra.compute.progress import report
 from klastra.metrics import silhouette_score
 from klastra.selection.views import View
@@ -113,10 +113,6 @@ def _spread_sample(matrix: np.ndarray, most_clusters: int) -> tuple[np.ndarray, 
         outwards = np.argsort(np.einsum("ij,ij->i", matrix, matrix), kind="stable")
         ranks = np.linspace(0, len(matrix) - 1, size).round().astype(np.intp)
         sample = matrix[np.sort(outwards[ranks])]
-        if (distinct := _count_distinct(sample)) >= most_clusters:
+        if (distinct := len(distinct_rows(sample))) >= most_clusters:
             return sample, distinct
-    return matrix, _count_distinct(matrix)
-
-
-def _count_distinct(matrix: np.ndarray) -> int:
-    return pl.DataFrame(matrix, orient="row").n_unique()
+    return matrix, len(distinct_rows(matrix))

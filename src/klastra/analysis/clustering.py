@@ -24,6 +24,7 @@ from klastra.analysis.mixture_search import cluster_at_lowest_bic
 from klastra.compute.progress import quietly
 from klastra.metrics import wcss
 from klastra.metrics.partition import NOISE
+from klastra.selection.labels import by_size, in_order
 
 
 def find_clusters(matrix: np.ndarray, method: Method) -> Clustering:
@@ -120,9 +121,7 @@ def _compare(
 
 
 def _score(matrix: np.ndarray, labels: np.ndarray, method: Method) -> CandidateScores:
-    # Rows of one direction can lie any distance apart.
-    metric = method.settings.get("metric")
-    metric = metric if metric in ("cosine", "correlation") else "euclidean"
+    metric = method.settings["metric"] if method.is_by_direction else "euclidean"
     return CandidateScores(
         wcss(matrix, labels), sampled_silhouette(matrix, labels, method.seed, metric)
     )
@@ -130,9 +129,7 @@ def _score(matrix: np.ndarray, labels: np.ndarray, method: Method) -> CandidateS
 
 def _number_by_size(labels: np.ndarray) -> np.ndarray:
     """Of clusters of equal size, the one that appears first gets the lower number."""
-    names, first_rows, inverse, sizes = np.unique(
-        labels, return_index=True, return_inverse=True, return_counts=True
-    )
-    is_noise = names < 0
-    ranks = np.argsort(np.lexsort((first_rows, -sizes, is_noise)))
-    return np.where(is_noise, NOISE, ranks)[inverse]
+    numbers, is_clustered = np.full(len(labels), NOISE), labels >= 0
+    if is_clustered.any():
+        numbers[is_clustered] = by_size(in_order(labels[is_clustered]))
+    return numbers

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from klastra.selection.labels import sums_of
 from klastra.tables import Encoding
 
 _BEARS_OUT = 0.3  # the share of a column's variance that lies between the clusters
@@ -22,8 +23,7 @@ def lumps_behind(labels: np.ndarray, typed: pl.DataFrame, encoding: Encoding) ->
     step, plain = -(-len(labels) // _SAMPLE), replace(encoding, patterns=None)
     typed, labels = typed.gather_every(step), labels[::step] + 1
     rows, sources = plain.encode(typed), np.array(plain.sources)
-    sums = np.zeros((labels.max() + 1, rows.shape[1]))
-    np.add.at(sums, labels, rows - rows.mean(axis=0))
+    sums = sums_of(rows - rows.mean(axis=0), labels)
     between = (sums**2 / np.maximum(np.bincount(labels), 1)[:, None]).sum(axis=0)
     excess = between - _BEARS_OUT * len(rows) * rows.var(axis=0)
     witnesses = [name for name in plain.roles if excess[sources == name].sum() > 0]

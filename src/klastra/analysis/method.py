@@ -43,6 +43,11 @@ class Method:
     def algorithm(self) -> Algorithm:
         return ALGORITHMS[self.name]
 
+    @property
+    def is_by_direction(self) -> bool:
+        """Whether rows of one direction are alike, however far apart they lie."""
+        return self.settings.get("metric") in ("cosine", "correlation")
+
     def parameters(self, rows: int, count: int | None) -> dict[str, Any]:
         algorithm, accepted = self.algorithm, _accepted(self.name)
         options = {algorithm.count_name: count, "random_state": self.seed}

@@ -16,6 +16,7 @@ from klastra.analysis.encoded import Encoded
 from klastra.compute.inputs import require_choice
 from klastra.compute.threads import single_blas_thread
 from klastra.metrics.partition import Partition
+from klastra.selection.labels import means_of
 
 PROJECTIONS = ("pca", "ica", "tsne")
 
@@ -69,10 +70,8 @@ def map_clusters(data: Encoded, rows: np.ndarray, labels: np.ndarray, seed: int)
     """
     if _is_flat(data):
         return map_rows(data, rows, seed=seed)
-    matrix, partition = data.matrix[rows], Partition.of(labels[rows])
-    sums = np.zeros((len(partition.sizes), matrix.shape[1]))
-    np.add.at(sums, partition.labels, matrix)
-    means = (sums / partition.sizes[:, None])[partition.labels]
+    matrix, numbers = data.matrix[rows], Partition.of(labels[rows]).labels
+    means = means_of(matrix, numbers)[numbers]
     with single_blas_thread():
         middle, axes, shares = _principal_axes(means + _SPREAD_KEPT * (matrix - means), 2)
         if _is_line(shares):

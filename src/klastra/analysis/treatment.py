@@ -85,8 +85,7 @@ def _cluster(typed: pl.DataFrame, offered: Encoding, method: Method) -> Treated:
     if clustering.automatic:
         structure = clustering.automatic.structure_
     else:
-        is_by_direction = method.settings.get("metric") in ("cosine", "correlation")
-        rows = normalize(searched) if is_by_direction else searched
+        rows = normalize(searched) if method.is_by_direction else searched
         structure = judge_labels(rows, clustering.labels, method.seed)
     lumps = [] if structure == "none" else lumps_behind(clustering.labels, typed, encoding)
     if lumps:

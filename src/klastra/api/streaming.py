@@ -20,6 +20,7 @@ from klastra.analysis.summary import Sample, Summary
 from klastra.api.added import Spooled
 from klastra.api.preparation import Prepared, Preparing
 from klastra.metrics.partition import NOISE
+from klastra.selection.labels import ranks_of
 from klastra.tables.blank_rows import blank_row_notes, count_blank_rows
 from klastra.tables.frames import read_column
 from klastra.tables.piece_reader import PieceReader
@@ -64,9 +65,7 @@ class Sampled:
             totals = totals + own if totals else own
         assert totals is not None and table.is_drawn is not None
         sizes = totals.sums["rows",][:-1]
-        ranks = (
-            np.arange(len(sizes)) if keeps_numbers else np.argsort(-sizes, kind="stable").argsort()
-        )
+        ranks = np.arange(len(sizes)) if keeps_numbers else ranks_of(sizes)
         rows.numbers = numbers = np.append(ranks, NOISE)
         model = stored.frozen.renumbered(numbers)
         order = np.append(numbers[stored.frozen.clusters].argsort(), -1)

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from klastra.compute.ordering import order_rows
 from klastra.compute.pairs import require_finite_values, suits_tiles
 from klastra.compute.progress import report
 from klastra.compute.rows import Rows, as_rows, read_only, take_points, without_empty_columns
@@ -115,9 +116,8 @@ def _distinct_rows(X: Rows, partition: Partition, is_scored: np.ndarray) -> _Dis
     chosen = np.flatnonzero(is_scored[partition.labels])
     rows = take_points(without_empty_columns(X), chosen)
     labels = (np.cumsum(is_scored) - 1)[partition.labels[chosen]]
-    order = np.lexsort((rows[:, 0], labels))
-    if not np.diff(rows[order, 0]).all():  # Else the other columns decide nothing.
-        order = np.lexsort((*rows.T[::-1], labels))
+    order = order_rows(rows)
+    order = order[labels[order].argsort(kind="stable")]
     rows, labels = rows[order], labels[order]
     is_new = (rows[1:] != rows[:-1]).any(axis=1) | (labels[1:] != labels[:-1])
     firsts = np.flatnonzero(np.append(True, is_new))

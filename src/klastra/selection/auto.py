@@ -20,7 +20,8 @@ from klastra.compute.rows import Rows
 from klastra.compute.threads import single_blas_thread, thread_limit
 from klastra.selection.choosing import choose
 from klastra.selection.families import ALGORITHMS, USUAL_CLUSTERS
-from klastra.selection.fitting import Labeller, ranks_by_size, ranks_of
+from klastra.selection.fitting import Labeller
+from klastra.selection.labels import ranks_by_size, ranks_of
 
 
 class AutoCluster(Clusterer):

@@ -1,6 +1,7 @@
 """The leading candidates of a search as plain data, each with the reason why it won or lost."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,18 +36,19 @@ def list_candidates(looks: list[Look], winner: Contender | None, allowed: range)
     if winner is not None:
         others = [contender for contender in listed if contender.entry is not winner.entry]
         listed = [winner, *sorted(others, key=lambda other: other.look is not winner.look)]
-    return [_describe(contender, winner, allowed) for contender in listed]
+    distinct = {(id(one.look), one.place): one for one in listed}
+    scores = {key: plain_scores(one.look.rows, one.entry.labels) for key, one in distinct.items()}
+    return [_describe(one, scores[id(one.look), one.place], winner, allowed) for one in listed]
 
 
 def plain_scores(rows: Any, labels: np.ndarray) -> dict[str, float]:
-    if not 1 < len(np.unique(labels)) < min(len(labels), _SCORED_ROWS / 2):
-        return {"wcss": wcss(rows, labels), "silhouette": np.nan, "dbcv": np.nan}
-    size = _SCORED_ROWS if len(labels) > _SCORED_ROWS else None
-    return {
-        "wcss": wcss(rows, labels),
-        "silhouette": silhouette_score(rows, labels, sample_size=size, random_state=0),
-        "dbcv": dbcv_score(rows, labels, sample_size=size, random_state=0),
-    }
+    scores = {"wcss": wcss(rows, labels), "silhouette": np.nan, "dbcv": np.nan}
+    if 1 < len(np.unique(labels)) < min(len(labels), _SCORED_ROWS / 2):
+        size = _SCORED_ROWS if len(labels) > _SCORED_ROWS else None
+        scores["silhouette"] = silhouette_score(rows, labels, sample_size=size, random_state=0)
+        with suppress(ValueError):  # Sparse rows may be too wide for it.
+            scores["dbcv"] = dbcv_score(rows, labels, sample_size=size, random_state=0)
+    return scores
 
 
 def _leaders(look: Look, allowed: range) -> Iterator[Contender]:
@@ -60,13 +62,15 @@ def _leaders(look: Look, allowed: range) -> Iterator[Contender]:
             yield contender
 
 
-def _describe(contender: Contender, winner: Contender | None, allowed: range) -> Candidate:
+def _describe(
+    contender: Contender, plain: dict[str, float], winner: Contender | None, allowed: range
+) -> Candidate:
     look, entry, place, count = contender
     scores = {
         "preference": float(softmax(look.merits)[place]),
         "weakest_border": contender.measure("weakest border"),
         "hidden_border": contender.measure("hidden border"),
-        **plain_scores(look.rows, entry.labels),
+        **plain,
     }
     is_chosen = winner is not None and entry is winner.entry
     reason = _why_it_won(contender) if is_chosen else _why_it_lost(contender, winner, allowed)

@@ -5,13 +5,12 @@ Mixtures, Genie and HDBSCAN also cut the rows into more pieces than needed, whic
 """
 
 from collections.abc import Iterator
+from functools import cache, partial
 
 import numpy as np
 
 from klastra.cluster.density.condensed import condense
 from klastra.cluster.density.extraction import Rule, choose_clusters
-from klastra.cluster.hierarchy.dendrogram import Dendrogram
-from klastra.cluster.hierarchy.genie import merge_order
 from klastra.cluster.kmeans.data import Data
 from klastra.cluster.mixture.em import assign
 from klastra.cluster.spectral.affinities import linked_neighbors
@@ -22,7 +21,14 @@ from klastra.compute.progress import quietly
 from klastra.compute.rows import UNWEIGHTED, read_only
 from klastra.compute.threads import map_threads
 from klastra.selection import mixtures
-from klastra.selection.proposals import FEW, Proposal, kmeans_path, promising_counts, ward_tree
+from klastra.selection.proposals import (
+    FEW,
+    Proposal,
+    genie_tree,
+    kmeans_path,
+    promising_counts,
+    ward_tree,
+)
 from klastra.selection.survey import Survey
 
 ALGORITHMS = ("kmeans", "mixture", "genie", "ward", "hdbscan", "spectral")
@@ -33,6 +39,7 @@ USUAL_CLUSTERS, MOST_CLUSTERS = 64, 128
 _MODEL_ROWS = 3000
 _FINE = 22  # pieces
 _SPECTRAL_NEIGHBORS = 10
+_USUAL_GINI = 0.3
 
 
 class Families:
@@ -45,9 +52,11 @@ class Families:
         usual = min(USUAL_CLUSTERS, size // survey.least_size)
         asked = wanted[-1] if wanted[-1] > USUAL_CLUSTERS else wanted[0]
         self.most = max(usual, min(asked, MOST_CLUSTERS, size // 2), 2)
-        self.path = kmeans_path(self.rows, self.most, seed)
+        self.tree = ward_tree(self.rows)
+        self.path = kmeans_path(self.rows, self.tree, self.most, seed)
         self.counts = promising_counts(self.path, wanted)
         self.fine = min(_FINE, self.most)
+        self._genie_tree = cache(partial(genie_tree, survey.trees[1].spanning))
 
     def kmeans(self) -> Iterator[Proposal]:
         everything = Data(self.survey.rows)
@@ -57,8 +66,9 @@ class Families:
     def mixture(self) -> Iterator[Proposal]:
         """For each count, the two covariance types with the best BIC."""
         rows, added = self.rows, mixtures.regularisation_for(self.rows)
-        white = kmeans_path(read_only(mixtures.whitened(rows)), min(FEW, self.most), self.seed)
-        genie = self._genie_tree(0.3)
+        whitened = read_only(mixtures.whitened(rows))
+        white = kmeans_path(whitened, ward_tree(whitened), min(FEW, self.most), self.seed)
+        genie = self._genie_tree(_USUAL_GINI)
         last: dict[str, mixtures.Scored] = {}
 
         def fit(kind: str) -> mixtures.Scored:
@@ -107,14 +117,15 @@ class Families:
 
     def genie(self) -> Iterator[Proposal]:
         """The least forced first: of equal cuts, that is the most stable."""
-        for threshold in (0.7, 0.5, 0.3, 0.1):
+        for threshold in (0.7, 0.5, _USUAL_GINI, 0.1):
             tree = self._genie_tree(threshold)
             for count in sorted({*self.counts, self.fine}):
                 parameters = {"n_clusters": count, "gini_threshold": threshold}
-                yield Proposal(parameters, tree.cut(count), count == self.fine and threshold == 0.3)
+                is_fine = count == self.fine and threshold == _USUAL_GINI
+                yield Proposal(parameters, tree.cut(count), is_fine)
 
     def ward(self) -> Iterator[Proposal]:
-        tree = ward_tree(self.survey.rows)
+        tree = self.tree if self.step == 1 else ward_tree(self.survey.rows)
         for count in self.counts:
             yield Proposal({"n_clusters": count, "linkage": "ward"}, tree.cut(count))
 
@@ -134,8 +145,3 @@ class Families:
                     "assign_labels": "cluster_qr",
                 }
                 yield Proposal(parameters, by_pivots(vectors[:, :count]))
-
-    def _genie_tree(self, threshold: float) -> Dendrogram:
-        tree = self.survey.trees[1].spanning
-        ends = tree.ends.take(merge_order(tree.ends, threshold), axis=0)
-        return Dendrogram.of_edges(ends, tree.weights, np.arange(len(ends) + 1))

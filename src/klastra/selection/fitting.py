@@ -13,8 +13,8 @@ from klastra.compute.progress import listening, quietly, report
 from klastra.compute.rows import Rows, as_matrix, as_rows
 from klastra.neighbors.kept import KeptRows
 from klastra.neighbors.metric import choose_metric
+from klastra.selection.labels import by_size, cross_table, means_of
 from klastra.selection.mixtures import regularisation_for
-from klastra.selection.proposals import means_of
 from klastra.selection.views import MOST_AXES, View, workable
 
 _ESTIMATORS = {
@@ -44,7 +44,7 @@ class Recipe(NamedTuple):
         if self.algorithm == "kmeans":
             estimator.set_params(refine=start is None)
         if start is not None and self.algorithm in _MODELS:
-            estimator.set_params(**self._starting_at(rows, _by_size(start)))
+            estimator.set_params(**self._starting_at(rows, by_size(start)))
         with quietly(), listening(None):
             return estimator.fit(rows)
 
@@ -77,25 +77,6 @@ class Recipe(NamedTuple):
             "means_init": start.means,
             "precisions_init": factors @ factors.mT if kind in ("full", "tied") else factors**2,
         }
-
-
-def _by_size(labels: np.ndarray) -> np.ndarray:
-    """Numbered from the largest, with no gaps."""
-    return ranks_by_size(labels, labels.max() + 1)[labels]
-
-
-def ranks_by_size(labels: np.ndarray, count: int) -> np.ndarray:
-    """For each label, its number when the largest cluster is 0. Ties keep their order."""
-    return ranks_of(np.bincount(labels, minlength=count))
-
-
-def ranks_of(sizes: np.ndarray) -> np.ndarray:
-    return np.argsort(np.argsort(-sizes, kind="stable"))
-
-
-def cross_table(pieces: np.ndarray, labels: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
-    cells = np.bincount(pieces.astype(np.intp) * shape[1] + labels, minlength=shape[0] * shape[1])
-    return cells.reshape(shape)
 
 
 class Labeller(NamedTuple):
@@ -137,7 +118,7 @@ class Fitted(NamedTuple):
         cls, recipe: Recipe, view: View | None, rows: Any, pieces: np.ndarray, labels: np.ndarray
     ) -> "Fitted":
         """`labels` are the clusters that the search made of the algorithm's `pieces`."""
-        labels = _by_size(labels)
+        labels = by_size(labels)
         is_plain = len(np.unique(pieces)) == labels.max() + 1  # Then both are numbered alike.
         estimator = recipe.fit(rows, labels if is_plain else pieces)
         if recipe.algorithm in _MODELS:

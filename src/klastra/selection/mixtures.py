@@ -13,7 +13,7 @@ import numpy as np
 
 from klastra.cluster.mixture.em import Fit, Mixture, assign, fit_mixture, parameter_count
 from klastra.selection.dips import Bodies, shrunk
-from klastra.selection.survey import in_order
+from klastra.selection.labels import in_order
 
 _TRIAL_STEPS, _STEPS = 6, 40
 _VALUES_PER_PARAMETER = 6

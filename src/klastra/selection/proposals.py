@@ -3,16 +3,17 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
-from sklearn.utils.extmath import safe_sparse_dot
 
 from klastra.cluster.hierarchy.dendrogram import Dendrogram
+from klastra.cluster.hierarchy.genie import merge_order
 from klastra.cluster.hierarchy.linkages import build_dendrogram
 from klastra.cluster.kmeans.data import Data
 from klastra.cluster.kmeans.lloyd import Clustering, lloyd
 from klastra.cluster.kmeans.refine import split_worst
 from klastra.compute.rows import UNWEIGHTED
 from klastra.neighbors.metric import choose_metric
+from klastra.neighbors.spanning import SpanningTree
+from klastra.selection.labels import means_of
 
 FEW = 10
 """Every number of clusters up to this is tried."""
@@ -34,14 +35,14 @@ def ward_tree(rows: np.ndarray) -> Dendrogram:
     return build_dendrogram(rows, "ward", choose_metric(rows, "euclidean", {}), UNWEIGHTED)
 
 
-def means_of(rows: Any, labels: np.ndarray) -> np.ndarray:
-    members = sparse.csc_array((np.ones(len(labels)), labels, np.arange(len(labels) + 1)))
-    return safe_sparse_dot(members, rows, dense_output=True) / np.bincount(labels)[:, None]
+def genie_tree(tree: SpanningTree, threshold: float) -> Dendrogram:
+    ends = tree.ends.take(merge_order(tree.ends, threshold), axis=0)
+    return Dendrogram.of_edges(ends, tree.weights, np.arange(len(ends) + 1))
 
 
-def kmeans_path(rows: np.ndarray, most: int, seed: int) -> dict[int, Clustering]:
-    """For each count, the better of a start from Ward's tree and a split of the last result."""
-    data, tree, random = Data(rows), ward_tree(rows), np.random.RandomState(seed)
+def kmeans_path(rows: np.ndarray, tree: Dendrogram, most: int, seed: int) -> dict[int, Clustering]:
+    """For each count, the better of a start from Ward's `tree` and a split of the last result."""
+    data, random = Data(rows), np.random.RandomState(seed)
     path: dict[int, Clustering] = {}
     tolerance = data.tolerance(1e-4 / most)
     for count in range(2, most + 1):

@@ -11,10 +11,11 @@ from klastra.compute.progress import report
 from klastra.compute.threads import map_threads
 from klastra.selection.evidence import Evidence, Measures
 from klastra.selection.families import MOST_CLUSTERS, Families
+from klastra.selection.labels import in_order
 from klastra.selection.network import Network
 from klastra.selection.proposals import Proposal
 from klastra.selection.ranking import Judged, compare_partitions
-from klastra.selection.survey import Survey, in_order
+from klastra.selection.survey import Survey
 
 _HOPELESS, _CERTAIN = 0.1, 0.85  # chances that a border is real
 _ONE_BY_ONE = 4  # clusters, from which down no two borders are crossed at once

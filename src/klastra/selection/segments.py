@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from klastra.compute.ordering import count_distinct, sort_rows
 from klastra.selection.candidates import Candidate, plain_scores
-from klastra.selection.fitting import Fitted, Labeller, Recipe, ranks_by_size
+from klastra.selection.fitting import Fitted, Labeller, Recipe
+from klastra.selection.labels import ranks_by_size
 from klastra.selection.proposals import FEW
 from klastra.selection.stability import find_stability
-from klastra.selection.ties import count_distinct, sort_rows
 from klastra.selection.views import AS_GIVEN, drawn_in
 
 _USUAL = range(3, 6)

@@ -10,7 +10,8 @@ it. Rows that a fit calls noise are left out.
 import numpy as np
 
 from klastra.compute.progress import report
-from klastra.selection.fitting import Fitted, cross_table
+from klastra.selection.fitting import Fitted
+from klastra.selection.labels import cross_table
 
 _BY_NEIGHBORS = ("genie", "hdbscan", "spectral")
 _FEW_ROWS = 2000

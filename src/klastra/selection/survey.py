@@ -14,7 +14,8 @@ from klastra.compute.rows import read_only
 from klastra.neighbors.choice import build_index
 from klastra.neighbors.nearest import find_nearest
 from klastra.neighbors.spanning import SpanningTree, find_spanning_tree
-from klastra.neighbors.union_find import by_first_row, find
+from klastra.neighbors.union_find import find
+from klastra.selection.labels import in_order
 
 NEIGHBORS = 30
 SCALES = (1, 4, 10, NEIGHBORS)
@@ -105,12 +106,6 @@ def _tamed(rows: np.ndarray, neighbors: np.ndarray, lengths: np.ndarray, rank: i
     anchors, typical = neighbors[:, rank], np.median(lengths[neighbors, rank], axis=1)
     shares = (_OUTLYING * np.exp(typical - lengths[:, rank]))[:, None]
     return np.where(shares < 1, rows[anchors] + shares * (rows - rows[anchors]), rows)
-
-
-def in_order(labels: np.ndarray) -> np.ndarray:
-    """The same clusters, numbered by their first row: equal partitions become equal arrays."""
-    labels, positions = labels.astype(np.int32, copy=False), np.arange(len(labels), dtype=np.int32)
-    return by_first_row(labels, int(labels.max()) + 1, positions).take(labels)
 
 
 @kernel

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from klastra.compute.ordering import count_distinct, sort_rows
 from klastra.selection.views import FEW_COLUMNS
 
 _LOPSIDED = 1.5
@@ -38,18 +39,6 @@ def _without_copies(rows: Any, random: np.random.Generator) -> np.ndarray:
     counts = np.diff(starts, append=len(order))
     kept = np.where(counts >= _PILE * len(order), counts // np.median(counts), 1).clip(1)
     return order[starts].repeat(kept.astype(np.intp))
-
-
-def sort_rows(rows: Any) -> tuple[np.ndarray, np.ndarray]:
-    """An order that does not depend on the given one, and where each run of equal rows starts."""
-    if sparse.issparse(rows):  # Unlike rows all but never have the same random sum.
-        rows = rows @ np.random.default_rng(0).random((rows.shape[1], 1))
-    order = np.lexsort(rows.T[::-1])
-    return order, np.flatnonzero(np.append(True, np.diff(rows[order], axis=0).any(axis=1)))
-
-
-def count_distinct(rows: Any) -> int:
-    return len(sort_rows(rows)[1])
 
 
 def _spread(rows: np.ndarray, random: np.random.Generator) -> np.ndarray:

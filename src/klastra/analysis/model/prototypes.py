@@ -9,8 +9,8 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-import polars as pl
 
+from klastra.analysis.distinct import distinct_rows
 from klastra.analysis.model.measures import groups
 from klastra.analysis.model.pieces import Assignment
 from klastra.compute.rows import as_rows
@@ -117,7 +117,7 @@ def most_prototypes(rows: int, columns: int) -> int:
 
 def condense(every: Prototypes, owners: np.ndarray, most: int) -> tuple[Prototypes, np.ndarray]:
     """About `most` of the prototypes at most, and their owners. No cluster is left without one."""
-    order = np.random.default_rng(0).permutation(_distinct(every.points))
+    order = np.random.default_rng(0).permutation(distinct_rows(every.points))
     is_kept = np.zeros(len(owners), bool)
     is_kept[order[: min(_SAMPLE, most // 2)]] = True
     is_kept[order[np.unique(owners[order], return_index=True)[1]]] = True
@@ -134,11 +134,6 @@ def condense(every: Prototypes, owners: np.ndarray, most: int) -> tuple[Prototyp
         if is_kept.sum() == before:
             break
     return every.only(is_kept), owners[is_kept]
-
-
-def _distinct(rows: np.ndarray) -> np.ndarray:
-    frame = pl.DataFrame(rows, orient="row")
-    return np.flatnonzero(frame.select(pl.struct(pl.all()).is_first_distinct()).to_series())
 
 
 def _reaching_farther(
