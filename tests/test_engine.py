@@ -192,6 +192,9 @@ for columns in (3, 13):
     expected = reference.silhouettes(cdist(X, X), labels)
     np.testing.assert_allclose(metrics.silhouette_samples(X, labels), expected, atol=1e-11)
     np.testing.assert_allclose(metrics.dunn_score(X, labels), reference.dunn(cdist(X, X), labels))
+X = reference.awkward("blobs", 0, 5003, 67)
+chosen = klastra.kmeans_plusplus(X, 20, random_state=0)[1]
+assert (chosen == sklearn.cluster.kmeans_plusplus(X, 20, random_state=0)[1]).all()
 for search in ("tree", "screen", "staged-manhattan"):
     X, metric, distances = reference.searchable(search, "blobs", 0)
     found = neighbors.minimum_spanning_tree(X, 70, metric=metric)[1]

@@ -72,3 +72,12 @@ def test_values_types_names_warnings_and_errors(name):
         for reset in (True, False):
             arguments = earlier, INPUTS[name], reset
             assert outcome(ours, *arguments) == outcome(theirs, *arguments)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("shape", [(17, 16_001), (16_387, 17), (3001, 131)])
+def test_a_large_matrix_stored_by_column_keeps_its_values(shape, dtype):
+    X = np.random.default_rng(0).random(shape).astype(dtype, order="F")
+    rows = check_rows(X)
+    assert rows.flags.c_contiguous
+    np.testing.assert_array_equal(rows, X, strict=True)

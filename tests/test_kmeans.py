@@ -16,7 +16,10 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from klastra import KMeans, MiniBatchKMeans, kmeans_plusplus
+from klastra.cluster.kmeans import data, groups
 from klastra.cluster.kmeans.data import Data
+from klastra.cluster.kmeans.narrowing import Narrowing
+from klastra.cluster.kmeans.nearest import nearest_centres
 from klastra.cluster.kmeans.starts import plan_farthest_first
 from klastra.compute.inputs import check_rows
 
@@ -400,23 +403,76 @@ def test_a_bad_parameter_is_quoted(name, value):
         KMeans(**{name: value}).fit(np.eye(9))
 
 
-# Wide rows, which are pruned by their projection
+# Wide rows, which are screened as integers and pruned by their projection
+
+
+@few_distinct_rows
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("columns", "k"), [(33, 41), (130, 9), (70, 150)])
+def test_rounding_changes_no_result(columns, k, kind, dtype, monkeypatch):
+    X = awkward(kind, k, 5203, columns, dtype)
+    assert Data(check_rows(X)).rounded_for(k) is not None
+    weights = np.random.default_rng(k).random(len(X))
+    models = [KMeans(k, init=init, max_iter=6, random_state=0) for init in INITS[::2]]
+    models.append(MiniBatchKMeans(k, max_iter=2, batch_size=500, random_state=0))
+    found = [model.fit(X, sample_weight=weights).cluster_centers_ for model in models]
+    for model in models:
+        assert_nearest(X, model.cluster_centers_, model.labels_)
+        assert_array_equal(model.predict(X), model.labels_)
+    monkeypatch.setattr(data, "_MOST_ROUNDED_VALUES", 0)
+    assert_array_equal(models[0].fit(X, sample_weight=weights).cluster_centers_, found[0])
+    if kind in ("blobs", "offset", "scales"):  # The others have ties, which rounding decides.
+        monkeypatch.setattr(groups, "_LEAST_ROUNDED_WORK", np.inf)
+        for model, centres in zip(models, found, strict=True):
+            assert_array_equal(model.fit(X, sample_weight=weights).cluster_centers_, centres)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_bounds_hold_where_every_column_rounds_the_same_way(dtype):
+    random = np.random.default_rng(0)
+    X = random.choice([-1, 1], (3000, 67)) * (1 + random.random((3000, 1)) * 1e-3)
+    X[1000:2000] = X[0] * 10 ** random.uniform(-25, 25, (1000, 1))
+    X[2000:2100], X[::97] = np.eye(100, 67) * 9, 0
+    X = X.astype(dtype)
+    centres = np.vstack([X[:20], X[0] * 1.0003, -X[0], X[1000:1009]]).astype(np.float64)
+    rows, frame = check_rows(X), groups.Frame(np.zeros(67, dtype), 1.0)
+    (labels, upper, lower), _ = nearest_centres(rows, centres, frame)
+    distances = np.sort(cdist(X, centres), axis=1)
+    assert_nearest(X, centres, labels)
+    assert (upper[:3000] >= distances[:, 0]).all()
+    assert (lower[0, :3000] <= distances[:, 1]).all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_plus_plus_draws_scikit_learns_wide_rows(seed):
+    X = awkward("blobs", seed, 5001, 65)
+    chosen = (
+        f(X, 30, random_state=seed)[1] for f in (kmeans_plusplus, sklearn.cluster.kmeans_plusplus)
+    )
+    assert_array_equal(*chosen)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_bad_value_in_wide_rows_is_named(value):
+    X = awkward("blobs", 0, 5000, 64)
+    model = KMeans(20, random_state=0).fit(X)
+    X[4321, 5] = value
+    with pytest.raises(ValueError, match="row 4321, column 5"):
+        model.predict(X)
 
 
 def embeddings(seed, dtype, offset):
     random = np.random.default_rng(seed)
-    X = (
-        random.normal(size=(8201, 67))
-        + random.normal(size=(40, 67))[random.integers(40, size=8201)]
-    )
-    X *= np.arange(1, 68) ** -0.7
+    X = random.normal(size=(8201, 259))
+    X += random.normal(size=(40, 259))[random.integers(40, size=8201)]
+    X *= np.arange(1, 260) ** -0.7
     X[:3] *= 1e6
     X[100:200] = X[200:300]
-    return (X @ np.linalg.qr(random.normal(size=(67, 67)))[0] + offset).astype(dtype)
+    return (X @ np.linalg.qr(random.normal(size=(259, 259)))[0] + offset).astype(dtype)
 
 
-@pytest.mark.parametrize(("dtype", "offset"), [(np.float32, 100), (np.float64, 1e7)])
-@pytest.mark.parametrize("k", [9, 75, 300])
+@pytest.mark.parametrize(("dtype", "offset", "k"), [(np.float32, 100, 130), (np.float64, 1e7, 200)])
 def test_the_sketch_changes_no_result(k, dtype, offset, monkeypatch):
     X = embeddings(k, dtype, offset)
     assert Data(check_rows(X)).projection_for(k) is not None
@@ -426,6 +482,49 @@ def test_the_sketch_changes_no_result(k, dtype, offset, monkeypatch):
     monkeypatch.setattr(Data, "projection_for", lambda *_: None)
     assert_array_equal(model.fit(X).cluster_centers_, centres)
     assert_array_equal(model.labels_, labels)
+
+
+# A few sparse rows among many columns
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_small_sparse_calls_equal_dense_ones(dtype, metric):
+    spread = sparse.eye_array(200, 40_003, format="csr")[
+        :, np.random.default_rng(0).permutation(40_003)
+    ]
+    X = (sparse_counts(0, rows=120) @ spread).astype(dtype)
+    thin, dense = (
+        MiniBatchKMeans(7, metric=metric, random_state=0, reassignment_ratio=0.4) for _ in range(2)
+    )
+    tolerance = {"rtol": 0, "atol": 1e-12 if dtype == np.float64 else 1e-5}
+    for start in range(0, 120, 20):
+        rows = X[start : start + 20]
+        assert Narrowing(Data(check_rows(rows)), np.ones((7, 40_003))).centres.shape[1] < 200
+        assert_array_equal(
+            thin.partial_fit(rows).labels_, dense.partial_fit(rows.toarray()).labels_
+        )
+        assert_allclose(thin.cluster_centers_, dense.cluster_centers_, **tolerance, strict=True)
+        assert thin.inertia_ == pytest.approx(dense.inertia_, rel=1e-5)
+    assert_array_equal(thin.predict(X[:9]), thin.predict(X[:9].toarray()))
+    assert_allclose(thin.transform(X[:9]), thin.transform(X[:9].toarray()), **tolerance)
+    assert thin.score(X[:9]) == pytest.approx(thin.score(X[:9].toarray()), rel=1e-6)
+
+
+def test_small_sparse_calls_keep_ties_and_name_columns():
+    random = np.random.default_rng(0)
+    centres = np.array([random.permutation(np.arange(30_001) < 37) for _ in range(40)]) * 1.0
+    X = sparse.csr_array(np.vstack([centres[3] + centres[9], centres[20], centres[0] * 0]))
+    model = KMeans(1).fit(X)
+    model.cluster_centers_ = centres
+    for rows in (X, X[:1], X[2:]):
+        assert_array_equal(model.predict(rows), squared_distances(rows, centres).argmin(axis=1))
+    X.data[5] = np.nan
+    with pytest.raises(ValueError, match=f"row 0, column {X.indices[5]}"):
+        model.predict(X)
+
+
+# Odd starts and models
 
 
 @pytest.mark.parametrize("far", [1e9, 1e18, 1e100])

@@ -19,7 +19,7 @@ Matrix: TypeAlias = np.ndarray | sparse.csr_matrix
 _K = 8
 _ONE_BLOCK = 300  # rows, which run in drivers that are compiled whole
 _SEVERAL_BLOCKS = 8_192  # rows, which are also enough for a sketch
-_UNROUNDED = 2**19 + 1  # rows, from which float32 starts are drawn by kernels of their own
+_SKETCHED = 128  # centres, from which wide rows are sketched
 _SCREENED = 1_024  # rows, from which searches screen
 _COLUMNS = 64
 
@@ -35,7 +35,7 @@ def warmup() -> None:
 def _steps() -> Iterator[Callable[[], object]]:
     noise = np.random.default_rng(0).normal(size=(_SEVERAL_BLOCKS, _COLUMNS))
     # Only rows whose variance lies along a few axes are sketched.
-    sketched = noise * 0.5 ** np.arange(_COLUMNS)
+    wide = np.tile(noise, 4) * 0.9 ** np.arange(4 * _COLUMNS)
     scattered = sparse.csr_matrix(noise * (noise > 2))
     for dtype in (np.float64, np.float32):
         for X in (noise.astype(dtype), scattered.astype(dtype)):
@@ -44,12 +44,12 @@ def _steps() -> Iterator[Callable[[], object]]:
             yield partial(_run_scores, X[:_ONE_BLOCK])
         yield partial(_run_regions, noise[:_ONE_BLOCK, :2].astype(dtype))
         yield partial(_run_mixtures, noise.astype(dtype))
-        yield partial(_run_estimators, sketched.astype(dtype))
+        yield partial(_run_estimators, wide.astype(dtype))
+        yield partial(_run_sketched, wide.astype(dtype, order="F"))
+        yield partial(_run_estimators, sparse.eye(4 * _K, 2**15, dtype=dtype, format="csr"))
         yield from _search_steps(noise.astype(dtype), scattered.astype(dtype))
     for X in (noise[:_ONE_BLOCK, :2], noise[:_SCREENED, :12]):
         yield partial(_run_choice, X + 9 * (np.arange(len(X)) % 2)[:, None])
-    for X in (noise[:, :1], scattered, sketched):
-        yield partial(_draw_unrounded_starts, X.astype(np.float32))
 
 
 def _search_steps(noise: np.ndarray, scattered: Matrix) -> Iterator[Callable[[], object]]:
@@ -120,6 +120,7 @@ def _run_estimators(X: Matrix) -> None:
         model.predict(X)
         model.transform(X)
         model.score(X)
+    klastra.MiniBatchKMeans(_K, reassignment_ratio=1, random_state=0).partial_fit(X)
 
 
 def _run_mixtures(X: np.ndarray) -> None:
@@ -136,8 +137,8 @@ def _run_choice(X: np.ndarray) -> None:
         klastra.AutoCluster(algorithms=algorithms).fit(X)
 
 
-def _draw_unrounded_starts(X: Matrix) -> None:
-    klastra.kmeans_plusplus(X[np.arange(_UNROUNDED) % X.shape[0]], _K, random_state=0)
+def _run_sketched(X: np.ndarray) -> None:
+    klastra.KMeans(_SKETCHED, max_iter=2, random_state=0).fit(X)
 
 
 def _run_scores(X: Matrix) -> None:

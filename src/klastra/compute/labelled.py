@@ -8,7 +8,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from klastra.compute import simd
 from klastra.compute.blocks import Blocks, block_pass, split
 from klastra.compute.compilation import helper, kernel
-from klastra.compute.points import Points, row_distance, row_work
+from klastra.compute.points import AnyPoints, row_distance, row_work
 from klastra.compute.rows import Rows, add_row, anchors_for, row_size, weight_of
 
 NOWHERE = np.empty(0)
@@ -60,7 +60,7 @@ def total_into(sums: Sums, label: int, total: np.ndarray) -> None:
         total[column] = 0.0
     for block in range(sums.partials.shape[0]):
         for column in range(total.size):
-            total[column] += sums.partials[block, label, column]
+            total[column] += simd.read(sums.partials, (block, label, column))
 
 
 @block_pass
@@ -143,7 +143,7 @@ def sum_of_squares(
     X: Rows,
     weights: np.ndarray,
     labels: np.ndarray,
-    points: Points,
+    points: AnyPoints,
     each: np.ndarray,
 ) -> float:
     """The weighted sum of squared distances to each row's own point.

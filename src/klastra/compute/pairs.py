@@ -18,6 +18,7 @@ from klastra.compute.tile import (
     Tile,
     chebyshev_tile,
     count_up,
+    four_from,
     manhattan_tile,
     pack,
     squared_tile,
@@ -102,10 +103,15 @@ def pack_strip(table: Table, start: int, stop: int, panels: np.ndarray, norms: n
 def strip_tile(table: Table, panels: np.ndarray, norms: np.ndarray, at: int, first: int) -> Tile:
     """From the strip's vector of rows at `at` to four rows from `first`; if Euclidean, squared."""
     top = np.int64(np.uint64(at) // np.uint64(LANES_64)) * table.rows.shape[1]
+    four, columns = four_from(first), (0, table.rows.shape[1])
     if table.metric == MANHATTAN:
-        return manhattan_tile(panels, top, table.rows, first, zero_tile(panels))
+        return manhattan_tile(
+            panels, top * LANES_64, LANES_64, table.rows, four, columns, zero_tile(panels)
+        )
     if table.metric == CHEBYSHEV:
-        return chebyshev_tile(panels, top, table.rows, first, zero_tile(panels))
+        return chebyshev_tile(
+            panels, top * LANES_64, LANES_64, table.rows, four, columns, zero_tile(panels)
+        )
     return squared_tile(panels, top, simd.load(norms, at), table.rows, table.norms, first)
 
 

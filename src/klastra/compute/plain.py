@@ -9,10 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from klastra.compute.blocks import map_blocks, split
+from klastra.compute import simd
+from klastra.compute.blocks import block_pass, map_blocks, split
+from klastra.compute.compilation import kernel
+from klastra.compute.rows import read_only
+from klastra.compute.tile import count_up
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _VALUES_AT_ONCE = 2**16  # So that what is transposed stays in the processor's cache.
+_LEAST_COMPILED_VALUES = 2**18
+_STRIP = 16  # columns
 
 
 def plain_matrix(X: Any) -> np.ndarray | None:
@@ -24,6 +30,11 @@ def plain_matrix(X: Any) -> np.ndarray | None:
     if X.dtype in _FLOATS and X.flags.c_contiguous and X.flags.aligned:
         return X
     matrix = np.empty(X.shape, X.dtype if X.dtype in _FLOATS else np.float64)
+    blocks = split(len(X), 40 * X.shape[1])
+    is_by_column = X.dtype in _FLOATS and X.flags.f_contiguous and X.flags.aligned
+    if is_by_column and X.size >= _LEAST_COMPILED_VALUES and min(X.shape) >= _STRIP:
+        _transpose(blocks, read_only(X.T), matrix)
+        return matrix
     step = max(_VALUES_AT_ONCE // X.shape[1], 64)
 
     def copy(start: int, stop: int) -> None:
@@ -31,8 +42,26 @@ def plain_matrix(X: Any) -> np.ndarray | None:
             some = slice(first, min(first + step, stop))
             matrix[some] = X[some]
 
-    map_blocks(copy, split(len(X), 40 * X.shape[1]))
+    map_blocks(copy, blocks)
     return matrix
+
+
+@block_pass
+@kernel
+def _transpose(start: int, stop: int, columns: np.ndarray, matrix: np.ndarray) -> None:
+    """The last strip of columns, and the last four rows, overlap those before."""
+    offsets = simd.stack_array(_STRIP, np.uint32)
+    count_up(offsets, _STRIP)
+    for top in range(start, stop, 512):
+        for first in range(0, len(columns), _STRIP):
+            strip = simd.row_numbers(min(first, len(columns) - _STRIP), offsets, 0, _STRIP)
+            for at in range(top, min(top + 512, stop), 4):
+                row = min(at, len(matrix) - 4)
+                a, b, c, d = simd.load_columns(columns, strip, row, 4)
+                simd.store(matrix, (row, strip[0]), a)
+                simd.store(matrix, (row + 1, strip[0]), b)
+                simd.store(matrix, (row + 2, strip[0]), c)
+                simd.store(matrix, (row + 3, strip[0]), d)
 
 
 def plain_names(X: Any) -> list[str] | None:

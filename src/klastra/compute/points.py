@@ -4,20 +4,25 @@
 table laid out for the fast routines, whose error is bounded.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from klastra.compute import simd, strips
 from klastra.compute.blocks import ROW_MULTIPLE, Blocks, block_pass, round_up, split
-from klastra.compute.compilation import helper, kernel
+from klastra.compute.compilation import Compiled, by_type, helper, kernel
+from klastra.compute.rounded import SPARE_LINES, RoundedPoints, by_points, fill_rounded
 from klastra.compute.rows import Rows, SparseRows, by_layout, row_size
 from klastra.compute.simd import LANES_64
-from klastra.compute.strips import STRIP
+from klastra.compute.strips import BAND, STRIP
 from klastra.compute.tile import NARROW, TILE_POINTS, count_up, pack, squared_tile
 
 CHUNK = ROW_MULTIPLE
 """Rows that `fill_distances` takes at a time."""
+
+MOST_PLACES = 1024
+"""Points that are screened at a time. More would take too many of a distance's bits."""
 
 
 class Points(NamedTuple):
@@ -36,6 +41,9 @@ class Points(NamedTuple):
         return self._replace(
             exact=self.exact.copy(), table=self.table.copy(), norms=self.norms.copy()
         )
+
+
+AnyPoints = Points | RoundedPoints
 
 
 def typical_rows(X: np.ndarray) -> np.ndarray:
@@ -65,15 +73,20 @@ def make_points(
 ) -> Points:
     """Room to measure `exact`, which is not copied, against the rows `X`. Call `refresh` next."""
     count, columns = exact.shape
-    if columns != X.shape[1]:  # Kernels check no bounds.
-        raise ValueError(f"X has {X.shape[1]} columns, but the centres have {columns}.")
+    require_width(X, exact)
     if isinstance(X, np.ndarray):
         table = np.zeros((round_up(count, TILE_POINTS), columns), dtype)
         norms = np.zeros(len(table), dtype)
     else:
-        table, norms = strips.room(count, columns)
+        table, norms = strips.room(count, columns, dtype)
     order = np.arange(count, dtype=np.uint32) if order is None else order
     return Points(exact, order, table, norms, origin, scale)
+
+
+def require_width(X: Rows, exact: np.ndarray) -> None:
+    """Kernels check no bounds."""
+    if exact.shape[1] != X.shape[1]:
+        raise ValueError(f"X has {X.shape[1]} columns, but the centres have {exact.shape[1]}.")
 
 
 def points_at(X: Rows, exact: np.ndarray) -> Points:
@@ -81,6 +94,16 @@ def points_at(X: Rows, exact: np.ndarray) -> Points:
     points = make_points(X, exact, accurate_origin(X))
     refresh(X, points)
     return points
+
+
+def by_table(for_exact: Compiled, for_rough: Compiled) -> Compiled:
+    """For sparse rows: one helper from two, chosen by the type of the table of the `Points`."""
+
+    def is_exact(given: Sequence[Any]) -> bool:
+        points = next(one for one in given if getattr(one, "instance_class", None) is Points)
+        return points[Points._fields.index("table")].dtype.bitwidth == 64
+
+    return by_type(is_exact, for_exact, for_rough)
 
 
 def _refresh_dense(X: np.ndarray, points: Points) -> None:
@@ -94,14 +117,26 @@ def _refresh_dense(X: np.ndarray, points: Points) -> None:
 
 
 def _refresh_sparse(X: SparseRows, points: Points) -> None:
-    strips.fill(points.exact, points.table, points.norms)
+    strips.fill(points.exact, 1.0, points.table, points.norms)
 
 
-_refresh = by_layout(_refresh_dense, _refresh_sparse)
+def _refresh_rough(X: SparseRows, points: Points) -> None:
+    strips.fill_rough(points.exact, points.scale, points.table, points.norms)
+
+
+def _refresh_rounded(X: np.ndarray, points: RoundedPoints) -> None:
+    fill_rounded(
+        0, len(points.exact), points.exact, points.exact_origin, points.scale, points.table
+    )
+
+
+_refresh = by_points(
+    by_layout(_refresh_dense, by_table(_refresh_sparse, _refresh_rough)), _refresh_rounded
+)
 
 
 @kernel
-def refresh(X: Rows, points: Points) -> None:
+def refresh(X: Rows, points: AnyPoints) -> None:
     _refresh(X, points)
 
 
@@ -134,15 +169,19 @@ def dense_distance(X: np.ndarray, row: int, points: np.ndarray, point: int) -> f
     return total
 
 
-def _distance_dense(X: np.ndarray, row: int, points: Points, point: int) -> float:
-    return dense_distance(X, row, points.exact, point)
+def _distance_dense(X: np.ndarray, row: int, points: AnyPoints, point: int) -> float:
+    return dense_distance(X, row, points.exact, np.int64(point))
 
 
 def _distance_sparse(X: SparseRows, row: int, points: Points, point: int) -> float:
     return strips.distance(X, row, points.table, points.norms, point)
 
 
-row_distance = by_layout(_distance_dense, _distance_sparse)
+def _distance_rough(X: SparseRows, row: int, points: Points, point: int) -> float:
+    return strips.distance_to(X, row, points.exact, point * X.shape[1], 1, points.norms, point)
+
+
+row_distance = by_layout(_distance_dense, by_table(_distance_sparse, _distance_rough))
 """The squared distance between `X[row]` and a point, by plain differences in float64."""
 
 
@@ -174,12 +213,14 @@ def _fill_sparse(
     panel: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    found = simd.stack_array(STRIP, np.float64)
-    for strip in range(points.table.shape[0]):
+    found = simd.stack_array(BAND, np.float64)
+    for first in range(0, points.order.size, BAND):
         for at in range(round_up(count, LANES_64)):
-            strips.distances(X, start + offsets[at], points.table, points.norms, strip, found)
-            for lane in range(min(STRIP, points.order.size - strip * STRIP)):
-                out[strip * STRIP + lane, at] = found[lane]
+            strips.distances(
+                X, start + offsets[at], points.table, points.norms, first // STRIP, found
+            )
+            for lane in range(min(BAND, points.order.size - first)):
+                simd.write(out, (first + lane, at), simd.read(found, lane))
 
 
 fill_distances = by_layout(_fill_dense, _fill_sparse)
@@ -190,7 +231,10 @@ points.
 """
 
 
-panel_height = by_layout(lambda X: X.shape[1], lambda X: 0)
+panel_height = by_points(
+    by_layout(lambda X, points: X.shape[1], lambda X, points: 0),
+    lambda X, points: X.shape[1] + min(points.order.size, MOST_PLACES) + SPARE_LINES,
+)
 """Vectors that a panel of these rows takes. Sparse rows are not packed."""
 
 
@@ -207,52 +251,48 @@ def row_work(X: Rows, n_points: int) -> float:
 def distance_matrix(X: Rows, exact: np.ndarray, squared: bool, dtype: Any) -> np.ndarray:
     """The (rows, points) matrix of Euclidean distances."""
     matrix = np.empty((X.shape[0], len(exact)), dtype)
-    _fill_matrix(split_for(X, len(exact)), X, points_at(X, exact), squared, matrix)
+    _fill_blocks(split_for(X, len(exact)), X, points_at(X, exact), squared, False, matrix)
     return matrix
 
 
-@block_pass
+def distance_lines(X: np.ndarray, exact: np.ndarray) -> np.ndarray:
+    """The (points, rows) matrix of squared distances, for a few points."""
+    lines = np.empty((len(exact), len(X)))
+    _fill_matrix(0, len(X), X, points_at(X, exact), True, True, lines)
+    return lines
+
+
 @kernel
 def _fill_matrix(
-    start: int, stop: int, X: Rows, points: Points, squared: bool, matrix: np.ndarray
+    start: int,
+    stop: int,
+    X: Rows,
+    points: Points,
+    squared: bool,
+    by_point: bool,
+    matrix: np.ndarray,
 ) -> None:
-    panel = simd.heap_array(panel_height(X), LANES_64, points.exact)
+    panel = simd.heap_array(panel_height(X, points), LANES_64, points.exact)
     chunk = simd.heap_array(points.order.size + TILE_POINTS, CHUNK, points.exact)
     offsets = simd.stack_array(CHUNK, np.uint32)
     for first in range(start, stop, CHUNK):
         count = min(CHUNK, stop - first)
         count_up(offsets, count)
         fill_distances(X, first, offsets, count, points, panel, chunk)
-        if not squared:
-            for point in range(matrix.shape[1]):
-                for at in range(0, count, LANES_64):
-                    simd.store(chunk, (point, at), simd.sqrt(simd.load(chunk, (point, at))))
-        for at in range(count):
-            line = matrix[first + at]
-            for point in range(line.size):
-                line[point] = simd.read(chunk, (point, at))
-    simd.release(panel)
-    simd.release(chunk)
-
-
-def distance_lines(X: np.ndarray, exact: np.ndarray) -> np.ndarray:
-    """The (points, rows) matrix of squared distances, for a few points."""
-    lines = np.empty((len(exact), len(X)))
-    _fill_lines(X, points_at(X, exact), lines)
-    return lines
-
-
-@kernel
-def _fill_lines(X: np.ndarray, points: Points, lines: np.ndarray) -> None:
-    panel = simd.heap_array(X.shape[1], LANES_64, lines)
-    chunk = simd.heap_array(len(lines) + TILE_POINTS, CHUNK, lines)
-    offsets = simd.stack_array(CHUNK, np.uint32)
-    for first in range(0, len(X), CHUNK):
-        count = min(CHUNK, len(X) - first)
-        count_up(offsets, count)
-        fill_distances(X, first, offsets, count, points, panel, chunk)
-        for point in range(len(lines)):
+        for point in range(0 if squared else points.order.size):
+            for at in range(0, count, LANES_64):
+                simd.store(chunk, (point, at), simd.sqrt(simd.load(chunk, (point, at))))
+        if by_point:
+            for point in range(len(matrix)):
+                for at in range(count):
+                    simd.write(matrix, (point, first + at), simd.read(chunk, (point, at)))
+        else:
             for at in range(count):
-                simd.write(lines, (point, first + at), simd.read(chunk, (point, at)))
+                line = matrix[first + at]
+                for point in range(line.size):
+                    line[point] = simd.read(chunk, (point, at))
     simd.release(panel)
     simd.release(chunk)
+
+
+_fill_blocks = block_pass(_fill_matrix)

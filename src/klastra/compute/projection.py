@@ -10,7 +10,7 @@ from klastra.compute.blocks import block_pass
 from klastra.compute.compilation import kernel
 from klastra.compute.points import split_for
 from klastra.compute.simd import LANES_32
-from klastra.compute.tile import TILE_POINTS, count_up, pack, product_tile, zero_tile
+from klastra.compute.tile import TILE_POINTS, count_up, four_from, pack, product_tile, zero_tile
 
 
 class Projection(NamedTuple):
@@ -51,7 +51,8 @@ def fill_projection(start: int, stop: int, X: np.ndarray, projection: Projection
             slack[base + lane] = lanes[lane]
         axis = 0
         for first in range(0, len(axes), TILE_POINTS):
-            for products in product_tile(panel, 0, axes, first, zero_tile(panel)):
+            four, columns = four_from(first), (0, X.shape[1])
+            for products in product_tile(panel, 0, LANES_32, axes, four, columns, zero_tile(panel)):
                 simd.store(lanes, 0, products)
                 for lane in range(count):
                     rows[base + lane, axis] = lanes[lane]

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from klastra.compute import simd
 from klastra.compute.blocks import block_pass, split
-from klastra.compute.compilation import Compiled, compile_as, helper, kernel
+from klastra.compute.compilation import Compiled, by_type, helper, kernel
 
 
 class SparseRows(NamedTuple):
@@ -122,23 +122,26 @@ def take_points(X: Rows, chosen: np.ndarray) -> np.ndarray:
 
 def without_empty_columns(X: Rows) -> Rows:
     """Sparse rows in just the columns that they use, which makes their dense centroids smaller."""
-    if isinstance(X, np.ndarray):
-        return X
+    return X if isinstance(X, np.ndarray) else in_columns(X, np.flatnonzero(used_columns(X)))
+
+
+def used_columns(X: SparseRows) -> np.ndarray:
+    """Which columns hold an entry. The first counts too, so that there is one."""
     is_used = np.zeros(X.shape[1], bool)
     is_used[0] = is_used[X.indices] = True
-    indices = (np.cumsum(is_used, dtype=np.uint32) - 1).take(X.indices)
-    return X._replace(indices=read_only(indices), shape=(X.shape[0], int(is_used.sum())))
+    return is_used
+
+
+def in_columns(X: SparseRows, columns: np.ndarray) -> SparseRows:
+    """The rows in some rising `columns`, which hold all of their entries."""
+    places = np.empty(X.shape[1], np.uint32)
+    places[columns] = np.arange(len(columns))
+    return X._replace(indices=read_only(places.take(X.indices)), shape=(X.shape[0], len(columns)))
 
 
 def by_layout(for_dense: Compiled, for_sparse: Compiled) -> Compiled:
     """One helper from two, chosen by whether the first argument holds dense or sparse rows."""
-
-    def either(*arguments: Any) -> Any:
-        raise TypeError(f"Only compiled code can call {for_dense.__name__}.")
-
-    return compile_as(
-        either, lambda given: for_dense if isinstance(given[0], types.Array) else for_sparse
-    )
+    return by_type(lambda given: isinstance(given[0], types.Array), for_dense, for_sparse)
 
 
 @helper

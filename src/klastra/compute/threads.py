@@ -95,8 +95,12 @@ def reduce_threads(
     combine: Callable[[Result, Result], Result],
     tasks: Sequence[Task],
     stage: str,
+    in_turn: bool = False,
 ) -> Result:
-    """Combine the tasks' results in the tasks' order, each as soon as its turn has come."""
+    """Combine the tasks' results in the tasks' order, each as soon as its turn has come.
+
+    Tasks that run `in_turn` have all threads to themselves.
+    """
     finished: dict[int, Result] = {}
     turn, lock = 0, threading.Lock()
 
@@ -110,7 +114,11 @@ def reduce_threads(
                 turn += 1
         report(stage, turn + 1, len(tasks))
 
-    map_threads(run, range(len(tasks)))
+    if in_turn:
+        for index in range(len(tasks)):
+            run(index)
+    else:
+        map_threads(run, range(len(tasks)))
     return finished[turn]
 
 

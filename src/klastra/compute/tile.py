@@ -12,7 +12,7 @@ import numpy as np
 
 from klastra.compute import simd
 from klastra.compute.compilation import Compiled, helper
-from klastra.compute.simd import Vector
+from klastra.compute.simd import LANES_32, LANES_64, Vector
 
 TILE_POINTS = 4
 NARROW = 4
@@ -77,24 +77,8 @@ def _put(lanes: Vector, column: int, origin: np.ndarray, scale: float, panel: np
 
 def _tile_of(term: Compiled) -> Compiled:
     @helper
-    def tile(panel: np.ndarray, top: int, points: np.ndarray, first: int, start: Tile) -> Tile:
-        """Fold `term` over the panel at `panel[top:]` and each of `points[first : first + 4]`."""
-        a, b, c, d = start
-        for column in range(points.shape[1]):
-            lanes = simd.load(panel, (top + column, 0))
-            a = term(a, lanes, simd.read(points, (first, column)))
-            b = term(b, lanes, simd.read(points, (first + 1, column)))
-            c = term(c, lanes, simd.read(points, (first + 2, column)))
-            d = term(d, lanes, simd.read(points, (first + 3, column)))
-        return a, b, c, d
-
-    return tile
-
-
-def _run_tile_of(term: Compiled) -> Compiled:
-    @helper
     def tile(
-        run: np.ndarray,
+        panel: np.ndarray,
         at: int,
         stride: int,
         points: np.ndarray,
@@ -102,10 +86,13 @@ def _run_tile_of(term: Compiled) -> Compiled:
         columns: tuple[int, int],
         start: Tile,
     ) -> Tile:
-        """As `_tile_of`, for any four points, a range of columns, and a panel of any width."""
+        """Fold `term` over a range of columns, of the panel and of each of four points.
+
+        The panel's first column lies at the flat index `at`, and each next one `stride` later.
+        """
         a, b, c, d = start
         for column in range(columns[0], columns[1]):
-            lanes = simd.load(run, at + column * stride)
+            lanes = simd.load(panel, at + column * stride)
             a = term(a, lanes, simd.read(points, (chosen[0], column)))
             b = term(b, lanes, simd.read(points, (chosen[1], column)))
             c = term(c, lanes, simd.read(points, (chosen[2], column)))
@@ -118,6 +105,13 @@ def _run_tile_of(term: Compiled) -> Compiled:
 @helper
 def _product(total: Vector, lanes: Vector, value: float) -> Vector:
     return simd.multiply_add(lanes, value, total)
+
+
+@helper
+def _pair_products(total: Vector, lanes: Vector, value: float) -> Vector:
+    """For float32 values that hold the bits of two 16-bit integers each."""
+    values = simd.reinterpret(simd.splat(value, LANES_32), np.int32)
+    return simd.multiply_add_pairs(simd.reinterpret(lanes, np.int32), values, total)
 
 
 @helper
@@ -145,13 +139,15 @@ def largest_difference(largest: Vector, lanes: Vector, value: float) -> Vector:
 
 product_tile = _tile_of(_product)
 difference_tile = _tile_of(_squared_difference)
+pair_tile = _tile_of(_pair_products)
+rounded_difference_tile = _tile_of(rounded_square)
 manhattan_tile = _tile_of(absolute_difference)
 chebyshev_tile = _tile_of(largest_difference)
 
-product_run_tile = _run_tile_of(_product)
-difference_run_tile = _run_tile_of(rounded_square)
-manhattan_run_tile = _run_tile_of(absolute_difference)
-chebyshev_run_tile = _run_tile_of(largest_difference)
+
+@helper
+def four_from(first: int) -> tuple[int, int, int, int]:
+    return first, first + 1, first + 2, first + 3
 
 
 @helper
@@ -177,17 +173,22 @@ def squared_tile(
     first: int,
 ) -> Tile:
     """Squared distances in float64, good to some ten digits at worst, and 0 between equal rows."""
-    zeros = zero_tile(panel)
+    zeros, at, four, columns = (
+        zero_tile(panel),
+        top * LANES_64,
+        four_from(first),
+        (0, points.shape[1]),
+    )
     if points.shape[1] <= NARROW:
-        return difference_tile(panel, top, points, first, zeros)
-    a, b, c, d = product_tile(panel, top, points, first, zeros)
+        return difference_tile(panel, at, LANES_64, points, four, columns, zeros)
+    a, b, c, d = product_tile(panel, at, LANES_64, points, four, columns, zeros)
     sums = norm_tile(row_norms, norms, first)
     a, b = simd.multiply_add(a, -2.0, sums[0]), simd.multiply_add(b, -2.0, sums[1])
     c, d = simd.multiply_add(c, -2.0, sums[2]), simd.multiply_add(d, -2.0, sums[3])
     # A point close enough to cancel has about the row's length, so that length alone tells.
     limit = row_norms * CANCELLATION
     if simd.mask_bits(lowest_of((a, b, c, d)) < limit):
-        plain = difference_tile(panel, top, points, first, zeros)
+        plain = difference_tile(panel, at, LANES_64, points, four, columns, zeros)
         a, b = simd.select(a < limit, plain[0], a), simd.select(b < limit, plain[1], b)
         c, d = simd.select(c < limit, plain[2], c), simd.select(d < limit, plain[3], d)
     return a, b, c, d

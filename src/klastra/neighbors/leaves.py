@@ -8,11 +8,11 @@ from klastra.compute.pairs import CHEBYSHEV, MANHATTAN
 from klastra.compute.tile import (
     TILE_POINTS,
     Tile,
-    chebyshev_run_tile,
-    difference_run_tile,
+    chebyshev_tile,
     lowest_of,
-    manhattan_run_tile,
-    product_run_tile,
+    manhattan_tile,
+    product_tile,
+    rounded_difference_tile,
     zero_tile,
 )
 from klastra.neighbors.screen import (
@@ -82,13 +82,13 @@ def _measure(
     while True:
         columns = done, simd.read(stages, stage)
         if screen is not None:
-            tile = product_run_tile(run, first, size, group.points, four, columns, tile)
+            tile = product_tile(run, first, size, group.points, four, columns, tile)
         elif space.metric == MANHATTAN:
-            tile = manhattan_run_tile(run, first, size, group.points, four, columns, tile)
+            tile = manhattan_tile(run, first, size, group.points, four, columns, tile)
         elif space.metric == CHEBYSHEV:
-            tile = chebyshev_run_tile(run, first, size, group.points, four, columns, tile)
+            tile = chebyshev_tile(run, first, size, group.points, four, columns, tile)
         else:
-            tile = difference_run_tile(run, first, size, group.points, four, columns, tile)
+            tile = rounded_difference_tile(run, first, size, group.points, four, columns, tile)
         simd.write(group.work, 0, simd.read(group.work, 0) + columns[1] - done)
         if screen is not None or stages.size > 1:
             reached = _reached(screen, tile, stage, start + at, group, four)

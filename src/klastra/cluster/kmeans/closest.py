@@ -2,6 +2,7 @@
 
 One pass both takes the newest centre into those distances and sums, chunk by chunk, what they would
 be with each candidate for the next. Those sums then locate the next draws without another pass.
+Wide rows are screened first, and measured only against points that may lower their distance.
 
 For float32 rows scikit-learn keeps its running sum in float32, whose rounding moves a draw to a
 neighbouring row once there are thousands of them. To draw the same rows we round alike, up to the
@@ -12,9 +13,11 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
+from klastra.cluster.kmeans.bounds import ALL_LANES
 from klastra.cluster.kmeans.data import Data
-from klastra.cluster.kmeans.screen import FOUND_ROWS, LOWER, bound_above, screen
+from klastra.cluster.kmeans.screen import FOUND_ROWS, LOWER, TINY, UP, rounded_floors, screen
 from klastra.cluster.kmeans.sketch import (
     MOST_AXES,
     Sketch,
@@ -27,6 +30,8 @@ from klastra.compute.blocks import Blocks, block_pass, round_up
 from klastra.compute.compilation import helper, kernel
 from klastra.compute.points import (
     CHUNK,
+    MOST_PLACES,
+    AnyPoints,
     Points,
     fill_distances,
     make_points,
@@ -35,11 +40,12 @@ from klastra.compute.points import (
     row_distance,
     split_for,
 )
+from klastra.compute.rounded import RoundedPoints, by_points
 from klastra.compute.rows import Rows, copy_row, weight_of
 from klastra.compute.simd import LANES_32, LANES_64
 from klastra.compute.tile import TILE_POINTS, count_up
 
-_LIST = CHUNK + LANES_64
+_LIST = CHUNK + 2 * LANES_32
 _MOST_ROUNDED_ROWS = 2**19
 
 
@@ -49,24 +55,30 @@ class Search(NamedTuple):
     blocks: Blocks
     rows: np.ndarray
     """The newest centre, and then the candidates;"""
-    points: Points
+    points: AnyPoints
     """and the same as points, once loaded."""
     sketch: Sketch | None
     closest: np.ndarray
     sums: np.ndarray
     terms: np.ndarray | None
-    """Where draws are rounded as scikit-learn's are, the single terms of `sums`."""
+    """For float32 rows, the single terms of `sums`; empty if draws are not to be rounded."""
 
     @classmethod
     def from_row(cls, data: Data, row: np.ndarray, candidates: int, centres: int) -> "Search":
         X, rows = data.X, row.repeat(1 + candidates)
-        points = make_points(X, np.empty((len(rows), X.shape[1])), data.origin)
-        sketch = make_sketch(data.projection_for(centres), points.order)
+        exact, order = np.empty((len(rows), X.shape[1])), np.arange(len(rows), dtype=np.uint32)
+        blocks = split_for(X, 2 * len(rows))
+        is_plain = blocks.size == data.size or len(rows) > MOST_PLACES
+        points: AnyPoints
+        if is_plain or (rounded := data.rounded_for(centres)) is None:
+            points, sketch = make_points(X, exact, data.origin), None
+        else:
+            points = RoundedPoints.of(rounded, exact, order, *data.frame)
+            sketch = make_sketch(data.projection_for(centres), order)
         closest = np.empty(round_up(data.size, CHUNK))
         sums = np.empty((len(rows), len(closest) // CHUNK))
-        is_rounded = data.dtype == np.float32 and data.size <= _MOST_ROUNDED_ROWS
-        terms = np.empty((len(rows), len(closest))) if is_rounded else None
-        blocks = split_for(X, 2 * len(rows))
+        kept = len(closest) if data.size <= _MOST_ROUNDED_ROWS else 0
+        terms = np.empty((len(rows), kept)) if data.dtype == np.float32 else None
         return cls(X, data.weights, blocks, rows, points, sketch, closest, sums, terms)
 
 
@@ -85,9 +97,9 @@ def measure(
 ) -> None:
     """Lower `closest` by the newest centre, if it `writes`; it is blank unless it `reads`."""
     X, weights, closest, points = search.X, search.weights, search.closest, search.points
-    panel = simd.heap_array(panel_height(X), LANES_64, closest)
+    panel = simd.heap_array(panel_height(X, points), simd.lane_count(points.table), points.table)
     distances = simd.heap_array(points.order.size + TILE_POINTS, CHUNK, closest)
-    offsets = simd.stack_array(CHUNK, np.uint32)
+    offsets = simd.stack_array(_LIST, np.uint32)
     padded_weights = simd.stack_array(CHUNK, np.float64)
     for first in range(start, stop, CHUNK):
         count = min(CHUNK, stop - first)
@@ -95,10 +107,7 @@ def measure(
             count_up(offsets, count)
             for at in range(CHUNK):
                 padded_weights[at] = weight_of(weights, first + at) if at < count else 0.0
-        if not reads or not _fill_near(
-            search.sketch, search, first, offsets, count, panel, distances
-        ):
-            fill_distances(X, first, offsets, count, points, panel, distances)
+        _fill(points, search, first, offsets, count, 1 + candidates, reads, panel, distances)
         for at in range(0, count, LANES_64):
             lowered = simd.load(distances, (0, at))
             if reads:
@@ -126,43 +135,87 @@ def _sum_lowered(
     for at in range(0, count, LANES_64):
         lowered = simd.minimum(simd.load(distances, (0, at)), simd.load(distances, (point, at)))
         total = simd.multiply_add(lowered, simd.load(weights, at), total)
-        if terms is not None:
+        if terms is not None and terms.size:
             simd.store(terms, (point, first + at), lowered * simd.load(weights, at))
     return simd.lane_sum(total)
 
 
-@helper
-def _fill_near(
-    sketch: Sketch | None,
+def _fill_all(
+    points: Points,
     search: Search,
     first: int,
     offsets: np.ndarray,
     count: int,
+    size: int,
+    reads: bool,
     panel: np.ndarray,
     distances: np.ndarray,
-) -> bool:
-    """With a sketch, do as `fill_distances`, but give infinity to rows that no point can lower."""
+) -> None:
+    fill_distances(search.X, first, offsets, count, points, panel, distances)
+
+
+def _fill_near(
+    points: RoundedPoints,
+    search: Search,
+    first: int,
+    offsets: np.ndarray,
+    count: int,
+    size: int,
+    reads: bool,
+    panel: np.ndarray,
+    distances: np.ndarray,
+) -> None:
+    """Give infinity in place of those distances that are shown not to lower `closest`."""
+    X, blank = search.X, np.inf if reads else 0.0  # Unless it reads, only padding stays blank.
+    near, limits = simd.stack_array(_LIST, np.uint32), simd.stack_array(_LIST, np.float32)
+    for at in range(0, CHUNK, LANES_32):
+        squares = simd.load(search.closest, first + at, LANES_32) * points.scale * points.scale
+        roots = simd.multiply_add(simd.sqrt(simd.convert(squares, limits)), UP, TINY)
+        simd.store(limits, at, roots if reads else simd.zeros_for(limits) + np.inf)
+    for point in range(size):
+        for at in range(0, CHUNK, LANES_64):
+            simd.store(distances, (point, at), simd.zeros_for(distances) + blank)
+    for at in range(_LIST):  # Rows past the chunk are there to be fetched.
+        near[at] = at if count == CHUNK else min(at, count - 1)
+    listed = _keep_near(search.sketch, first, offsets, count, near, limits)
+    for at in range(0, listed, LANES_32):
+        rounded_floors(X, first, near, at, points, 0, size, panel)
+        for point in range(size):
+            far = simd.mask_bits(simd.load(limits, at) < simd.load(panel, (point, 0)))
+            lanes = ~far & ALL_LANES if listed - at >= LANES_32 else ~far & (1 << listed - at) - 1
+            while lanes:
+                offset = simd.read(near, at + trailing_zeros(lanes))
+                distances[point, offset] = row_distance(X, first + offset, points, point)
+                lanes &= lanes - 1
+
+
+_fill = by_points(_fill_all, _fill_near)
+
+
+@helper
+def _keep_near(
+    sketch: Sketch | None,
+    first: int,
+    offsets: np.ndarray,
+    count: int,
+    near: np.ndarray,
+    limits: np.ndarray,
+) -> int:
+    """Keep in `near` and `limits` only the rows that a sketch, if any, cannot rule out."""
     if sketch is None:
-        return False
-    rows, points = sketch.of_rows.rows, sketch.points
-    near, listed = simd.stack_array(_LIST, np.uint32), 0
-    small_panel = simd.stack_array((MOST_AXES, LANES_32), np.float32)
+        return count
+    rows, points, listed = sketch.of_rows.rows, sketch.points, 0
+    panel = simd.stack_array((MOST_AXES, LANES_32), np.float32)
     found = simd.stack_array((FOUND_ROWS, LANES_32), np.float32)
     for at in range(0, count, LANES_32):
-        screen(rows, first, offsets, at, points, 0, len(points.exact), small_panel, found)
+        screen(rows, first, offsets, at, points, 0, len(points.exact), panel, found)
         for offset in range(at, min(at + LANES_32, count)):
             lower = true_lower_bound(sketch, first + offset, found[LOWER, offset - at])
-            near[listed] = offset
-            listed += not lower > bound_above(search.closest[first + offset], sketch.of_rows.scale)
-    simd.store(near, listed, simd.splat(near[max(listed - 1, 0)], LANES_64))
-    fill_distances(search.X, first, near, listed, search.points, panel, distances)
-    # Spread the distances out to their rows' places, last first.
-    for at in range(round_up(count, LANES_64) - 1, -1, -1):
-        is_near = listed > 0 and near[listed - 1] == at
-        listed -= is_near
-        for point in range(search.rows.size):
-            distances[point, at] = distances[point, listed] if is_near else np.inf
-    return True
+            near[listed], limits[listed] = offset, limits[offset]
+            listed += not lower > limits[offset]
+    for at in range(listed, listed + 2 * LANES_32):
+        near[at] = near[max(listed - 1, 0)]
+    return listed
 
 
 @kernel
@@ -186,7 +239,13 @@ def keep_best_and_draw(search: Search, candidates: int, reads: bool, uniforms: n
 @helper
 def _locate(search: Search, newest: int, reads: bool, target: float) -> int:
     """The first row at which the running sum of weighted squared distances reaches `target`."""
-    X, weights, _, _, points, _, closest, sums, _ = search
+    X, weights, points, closest, sums = (
+        search.X,
+        search.weights,
+        search.points,
+        search.closest,
+        search.sums,
+    )
     chunk, running = 0, 0.0
     while chunk + 1 < sums.shape[1] and running + sums[newest, chunk] < target:
         running += sums[newest, chunk]
@@ -206,7 +265,7 @@ def _draw_rounded(
     terms: np.ndarray | None, search: Search, newest: int, total: float, uniforms: np.ndarray
 ) -> bool:
     """With `terms`, draw as `_locate` does, but by a running sum in float32."""
-    if terms is None:
+    if terms is None or not terms.size:
         return False
     line, size = terms[newest], search.X.shape[0] if uniforms.size else 0
     unit = math.ldexp(1.0, -max(math.frexp(total)[1], -1000))  # Keeps the sum in float32's range.

@@ -6,13 +6,14 @@ from functools import cached_property
 import numpy as np
 from sklearn.preprocessing import normalize
 
-from klastra.cluster.kmeans.groups import Frame
+from klastra.cluster.kmeans.groups import Frame, is_worth_rounding
 from klastra.cluster.kmeans.nearest import nearest_centres
 from klastra.cluster.kmeans.sketch import is_worth_projecting, project
 from klastra.compute.inputs import require_computable
 from klastra.compute.labelled import NOWHERE, Sums, sum_of_squares, update_sums
-from klastra.compute.points import Points, accurate_origin, make_points, refresh, split_for
+from klastra.compute.points import AnyPoints, accurate_origin, make_points, refresh, split_for
 from klastra.compute.projection import Projection
+from klastra.compute.rounded import room_for, round_rows
 from klastra.compute.rows import (
     UNWEIGHTED,
     Rows,
@@ -26,6 +27,7 @@ from klastra.compute.rows import (
 from klastra.compute.sphere import unit_rows
 
 _FEW_VALUES = 4096  # NumPy is then quick enough, and a first fit has two kernels less to compile.
+_MOST_ROUNDED_VALUES = 2**29  # A gigabyte. Larger data may be a memory map that would not fit.
 
 
 class Geometry:
@@ -48,14 +50,15 @@ class Geometry:
 
     def representable(self, centres: np.ndarray) -> np.ndarray:
         """The centres as the caller will get them, so that `predict` agrees with the fit."""
-        centres = normalize(centres) if self.spherical else centres
-        return centres.astype(self.dtype).astype(np.float64, order="C")
+        centres = normalize(centres.astype(np.float64)) if self.spherical else centres
+        return centres.astype(self.dtype, copy=False).astype(np.float64, order="C")
 
 
 class Data(Geometry):
     """Rows and their weights.
 
     `spherical` rows have unit length, and so will their centres; `is_zero` marks the exceptions.
+    A part of larger data is not `copyable`: its rows are rounded anew whenever they are screened.
     """
 
     def __init__(
@@ -64,11 +67,12 @@ class Data(Geometry):
         weights: np.ndarray = UNWEIGHTED,
         spherical: bool = False,
         is_zero: np.ndarray | None = None,
+        copyable: bool = True,
     ) -> None:
         self.X, self.weights, self.spherical, self.is_zero = X, weights, spherical, is_zero
         self.like = X
         """Rows that show the layout and the width."""
-        self.size = X.shape[0]
+        self.size, self.copyable = X.shape[0], copyable
         self.dtype = values_of(X).dtype
         self.blocks = split_for(X, 1)
 
@@ -121,6 +125,16 @@ class Data(Geometry):
     def frame(self) -> Frame:
         return Frame.of(self.X)
 
+    def rounded_for(self, centres: int) -> np.ndarray | None:
+        """The `rows` for `RoundedPoints`, if those pay."""
+        return self._rounded if is_worth_rounding(self.X, centres) else None
+
+    @cached_property
+    def _rounded(self) -> np.ndarray:
+        X = values_of(self.X)
+        is_kept = self.copyable and X.size <= _MOST_ROUNDED_VALUES
+        return round_rows(X, *self.frame) if is_kept else room_for(0, X.shape[1])
+
     def projection_for(self, centres: int) -> Projection | None:
         return self._projection if is_worth_projecting(self.X, centres) else None
 
@@ -171,7 +185,7 @@ class Data(Geometry):
         labels, points = self._assign(centres)
         return labels, sum_of_squares(self.blocks, self.X, self.weights, labels, points, NOWHERE)
 
-    def _assign(self, centres: np.ndarray) -> tuple[np.ndarray, Points]:
+    def _assign(self, centres: np.ndarray) -> tuple[np.ndarray, AnyPoints]:
         bounds, points = nearest_centres(self.X, centres, self.frame)
         if self.is_zero is not None:  # All centres are equally near, but for rounding.
             bounds.labels[self.is_zero] = 0

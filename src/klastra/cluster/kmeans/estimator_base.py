@@ -12,6 +12,7 @@ from sklearn.utils import check_array
 from klastra.cluster.base import CentreClusterer
 from klastra.cluster.kmeans.data import Data
 from klastra.cluster.kmeans.lloyd import Clustering, fill_empty
+from klastra.cluster.kmeans.narrowing import Narrowing
 from klastra.cluster.kmeans.partitioned import AnyData, PartitionedData
 from klastra.cluster.kmeans.partitioned_starts import PARTITIONED_STARTS
 from klastra.cluster.kmeans.starts import plan_farthest_first, plan_plus_plus, plan_random
@@ -26,6 +27,7 @@ from klastra.compute.inputs import (
     require_number,
 )
 from klastra.compute.lazy import check_dask, lazy_on_dask, map_method
+from klastra.compute.plain import plain_matrix
 from klastra.compute.points import distance_matrix
 from klastra.compute.progress import warn
 from klastra.compute.rows import as_matrix
@@ -61,7 +63,8 @@ class BaseKMeans(CentreClusterer):
         """The nearest centre of each row, as an array of shape (n_samples,)."""
         centres = self._fitted_centres()
         with thread_limit(self.n_jobs):
-            return self._read_here(X, None, reset=False).nearest(centres).view(np.int32)
+            narrow = Narrowing(self._read_here(X, None, reset=False), centres)
+            return narrow.data.nearest(narrow.centres).view(np.int32)
 
     @lazy_on_dask
     def transform(self, X: Any) -> np.ndarray:
@@ -69,8 +72,9 @@ class BaseKMeans(CentreClusterer):
         centres = self._fitted_centres()
         with thread_limit(self.n_jobs):
             data = self._read_here(X, None, reset=False)
-            dtype = np.result_type(data.dtype, self.cluster_centers_.dtype)
-            distances = distance_matrix(data.X, centres, squared=data.spherical, dtype=dtype)
+            dtype = np.result_type(data.dtype, centres.dtype)
+            narrow = Narrowing(data, centres)
+            distances = distance_matrix(narrow.data.X, narrow.centres, data.spherical, dtype)
         require_finite(data.X, float(distances[:, 0].max()))
         if data.spherical:
             distances /= 2
@@ -82,14 +86,17 @@ class BaseKMeans(CentreClusterer):
         centres = self._fitted_centres()
         with thread_limit(self.n_jobs):
             data = self._read(X, sample_weight, reset=False)
-            return -data.inertia(data.label(centres)[1])
+            if not isinstance(data, Data):
+                return -data.inertia(data.label(np.array(centres, np.float64, order="C"))[1])
+            narrow = Narrowing(data, centres)
+            return -data.inertia(narrow.data.label(narrow.centres)[1])
 
     def _fitted_centres(self) -> np.ndarray:
         self._require_fitted()
-        centres = np.array(self.cluster_centers_, dtype=np.float64, order="C")
+        centres = np.asarray(self.cluster_centers_)
         if centres.ndim != 2 or not centres.size:
             raise ValueError(f"cluster_centers_ must be a matrix, but has shape {centres.shape}.")
-        return centres
+        return centres if centres.dtype == np.float32 else centres.astype(np.float64, copy=False)
 
     def _check_parameters(self) -> None:
         require_integer("n_clusters", self.n_clusters, 1)
@@ -143,7 +150,9 @@ class BaseKMeans(CentreClusterer):
             rows = as_matrix(data.X).copy() if isinstance(data, Data) else data.lazy_rows()
             start = start(rows, self.n_clusters, random_state=random)
         start = start.toarray() if sparse.issparse(start) else start
-        start = check_array(start, dtype=np.float64, input_name="init")
+        if (plain := plain_matrix(start)) is None or not np.isfinite(plain).all():
+            plain = check_array(start, dtype=np.float64, input_name="init")
+        start = plain
         for axis, wanted, what in (
             (0, self.n_clusters, "clusters"),
             (1, data.like.shape[1], "features of the data"),
@@ -153,7 +162,7 @@ class BaseKMeans(CentreClusterer):
                     f"The shape of the initial centers {start.shape} does not match "
                     f"the number of {what} {wanted}."
                 )
-        return partial(data.representable, start.copy())
+        return data.representable(start).view
 
     def _keep(self, data: AnyData, present: AnyData, clustering: Clustering) -> None:
         """Adopt a clustering of the `present` rows of `data`, with no cluster needlessly empty."""

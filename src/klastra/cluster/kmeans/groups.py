@@ -1,18 +1,30 @@
 """The centres as the search wants them: in float32, in groups of neighbours, with their drift."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from klastra.cluster.kmeans.screen import bound_above
-from klastra.compute.blocks import round_up
+from klastra.compute.blocks import ROW_MULTIPLE, round_up
 from klastra.compute.compilation import helper
-from klastra.compute.points import Points, dense_distance, make_points, middle_of, typical_rows
+from klastra.compute.points import (
+    MOST_PLACES,
+    AnyPoints,
+    dense_distance,
+    make_points,
+    middle_of,
+    require_width,
+    typical_rows,
+)
+from klastra.compute.rounded import MOST_COLUMNS, RoundedPoints, room_for
 from klastra.compute.rows import Rows, values_of
+from klastra.compute.target import PAIR_INSTRUCTION
 from klastra.compute.tile import TILE_POINTS
 
-_LARGEST_GROUP = 1024  # More places would take too many of a screened distance's bits.
+_LEAST_ROUNDED_COLUMNS = 32
+_LEAST_ROUNDED_CENTRES = 8
+_LEAST_ROUNDED_WORK = 6e6  # Less is one block, for which the whole driver would be compiled again.
 
 
 class Frame(NamedTuple):
@@ -42,26 +54,50 @@ class Groups(NamedTuple):
     """and the most of that in each group."""
 
 
-def arrange(X: Rows, centres: np.ndarray, frame: Frame, reused: bool) -> tuple[Points, Groups]:
-    """Lay out float64 `centres`, which are not copied. Small groups pay if bounds are `reused`."""
+def is_worth_rounding(X: Rows, centres: int) -> bool:
+    if not isinstance(X, np.ndarray) or centres < _LEAST_ROUNDED_CENTRES:
+        return False
+    is_wide = _LEAST_ROUNDED_COLUMNS <= X.shape[1] <= MOST_COLUMNS
+    return is_wide and len(X) > ROW_MULTIPLE and X.size * centres >= _LEAST_ROUNDED_WORK
+
+
+def arrange(
+    X: Rows,
+    centres: np.ndarray,
+    frame: Frame,
+    reused: bool,
+    rounded: np.ndarray | None = None,
+    dtype: Any = np.float32,
+) -> tuple[AnyPoints, Groups]:
+    """Lay out float64 `centres`, which are not copied. Small groups pay if bounds are `reused`.
+
+    `rounded` holds the rows so, if they are at hand. `dtype` is that of the table.
+    """
     count = len(centres)
-    size = count if not isinstance(X, np.ndarray) else min(count, _group_size(X, count, reused))
+    is_rounded = PAIR_INSTRUCTION is not None and is_worth_rounding(X, count)
+    size = count
+    if isinstance(X, np.ndarray):
+        size = min(count, _group_size(X, count, is_rounded) if reused else MOST_PLACES)
     order = np.arange(count, dtype=np.uint32)
     of_centre = np.zeros(count, np.uint32)
     if size < count:
         order = _gather_neighbours(centres, order, size) if reused else order
         of_centre[order] = np.arange(count) // size
     drifts = np.zeros(count, np.float32), np.zeros(-(-count // size), np.float32)
-    return make_points(X, centres, *frame, np.float32, order), Groups(size, of_centre, *drifts)
+    groups = Groups(size, of_centre, *drifts)
+    if not is_rounded:
+        return make_points(X, centres, *frame, dtype, order), groups
+    require_width(X, centres)
+    rounded = room_for(0, X.shape[1]) if rounded is None else rounded
+    return RoundedPoints.of(rounded, centres, order, *frame), groups
 
 
-def _group_size(X: np.ndarray, centres: int, reused: bool) -> int:
-    if not reused:
-        return _LARGEST_GROUP
+def _group_size(X: np.ndarray, centres: int, is_rounded: bool) -> int:
     worthwhile = 4 + 140 / math.sqrt(X.shape[1] + 24)  # Each visit to a group packs the row again.
+    worthwhile *= 1.5 if is_rounded else 1
     affordable = max(X.shape[1], 32)  # Bounds take no more room than float32 rows, or 128 bytes.
     groups = min(math.ceil(centres / worthwhile), affordable) if centres > 4 * worthwhile else 1
-    return round_up(-(-centres // groups), TILE_POINTS)
+    return min(round_up(-(-centres // groups), TILE_POINTS), MOST_PLACES)
 
 
 def _gather_neighbours(centres: np.ndarray, members: np.ndarray, size: int) -> np.ndarray:
@@ -80,7 +116,7 @@ def _gather_neighbours(centres: np.ndarray, members: np.ndarray, size: int) -> n
 
 
 @helper
-def measure_drift(others: np.ndarray, points: Points, groups: Groups) -> float:
+def measure_drift(others: np.ndarray, points: AnyPoints, groups: Groups) -> float:
     """Note how far the centres lie from `others`, and return the sum of the squares of that."""
     for group in range(groups.largest_drift.size):
         groups.largest_drift[group] = 0

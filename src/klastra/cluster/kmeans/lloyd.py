@@ -57,9 +57,10 @@ def lloyd(data: AnyData, start: np.ndarray, max_steps: int, tolerance: float) ->
 
 def _anchors(data: AnyData, start: np.ndarray) -> np.ndarray:
     """The start, except where it lies so far out that offsets from it would drown the rows."""
-    offsets = start - data.frame.origin
-    is_far = math.sqrt(np.vdot(offsets, offsets)) * data.frame.scale > 2**24
-    return np.clip(start, *data.limits()) if is_far and isinstance(data.like, np.ndarray) else start
+    if not isinstance(data.like, np.ndarray):
+        return start
+    is_far = float(np.abs(start - data.frame.origin).max()) * data.frame.scale > 2**20
+    return np.clip(start, *data.limits()) if is_far else start
 
 
 def _steps(run: AnyRun, step: int, max_steps: int, tolerance: float) -> tuple[int, float, bool]:
@@ -90,7 +91,7 @@ def _report_step(run: AnyRun, step: int, max_steps: int) -> None:
 
 
 compile_as(_report_step, lambda _: lambda run, step, max_steps: None)
-_compiled_steps = kernel(_steps)
+_compiled_steps = kernel(_steps, is_brief=True)
 
 
 def _relocate(data: AnyData, run: AnyRun) -> AnyRun:

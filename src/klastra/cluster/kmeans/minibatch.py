@@ -19,20 +19,23 @@ import numpy as np
 from klastra.cluster.kmeans.bounds import Bounds, make_bounds
 from klastra.cluster.kmeans.data import Data
 from klastra.cluster.kmeans.groups import arrange
-from klastra.cluster.kmeans.nearest import assign_block
+from klastra.cluster.kmeans.nearest import assign, assign_block
 from klastra.cluster.kmeans.partitioned import AnyData
-from klastra.cluster.kmeans.running_means import Means, learn
+from klastra.cluster.kmeans.run import move_centres
+from klastra.cluster.kmeans.running_means import Means, learn, put_on_rows
 from klastra.compute import strips
 from klastra.compute.blocks import MOST_WORK
 from klastra.compute.inputs import require_finite
+from klastra.compute.labelled import NOWHERE, sum_of_squares
 from klastra.compute.points import (
+    AnyPoints,
     Points,
     refresh,
     row_work,
     split_for,
 )
 from klastra.compute.progress import report, say
-from klastra.compute.rows import SparseRows, row_size, take_points
+from klastra.compute.rows import UNWEIGHTED, SparseRows, row_size
 from klastra.compute.threads import call_all
 
 _MOST_VALUES_AHEAD = 750_000  # So that the drawn rows stay in the processor's cache.
@@ -88,7 +91,7 @@ class Window(NamedTuple):
 
     batches: Data
     bounds: Bounds
-    points: Points
+    points: AnyPoints
 
 
 def descend(
@@ -140,11 +143,12 @@ def descend(
 
 
 class Descent:
-    """Centres that move batch by batch. `tallies` is kept up to date."""
+    """Centres that move batch by batch. `tallies` is kept up to date, and `start` is used up."""
 
     def __init__(self, data: AnyData, start: np.ndarray, tallies: Tallies, starving: float) -> None:
         self.is_sparse = isinstance(data.like, SparseRows)
-        self.points, self.groups = arrange(data.like, start.copy(), data.frame, reused=False)
+        dtype = np.float64 if self.is_sparse else np.float32  # Sparse rows move the table itself.
+        self.points, self.groups = arrange(data.like, start, data.frame, reused=False, dtype=dtype)
         refresh(data.like, self.points)
         sums = np.zeros((0 if self.is_sparse else len(start), start.shape[1] + 1))
         self.means = Means(self.points, self.groups, data.spherical, tallies.weights, sums)
@@ -153,12 +157,12 @@ class Descent:
         self.is_starved = False
 
     def centres(self) -> np.ndarray:
-        exact, _, table, norms, *_ = self.points
-        return (
-            strips.read_points(table, norms, np.arange(len(exact)))
-            if self.is_sparse
-            else exact.copy()
-        )
+        points = self.points
+        if self.is_sparse and isinstance(points, Points):
+            centres = np.empty_like(points.exact)
+            strips.read_all(points.table, points.norms, centres)
+            return centres
+        return points.exact.copy()
 
     def window(self, batches: Data) -> Window:
         points = self.points if self.is_sparse else self.points.copy()
@@ -175,15 +179,31 @@ class Descent:
     def label(self, window: Window) -> None:
         require_finite(window.batches.X, sum(call_all(self.labelling_tasks(window))))
 
-    def step(self, window: Window, start: int, stop: int) -> float:
-        """Learn from some rows of a labelled window, and return their inertia."""
+    def label_again(self, window: Window, centres: np.ndarray) -> tuple[np.ndarray, float]:
+        """As `Data.label`, from the bounds of a window that was labelled before the first step."""
+        (batches, bounds, points), X = window, window.batches.X
+        move_centres(X, centres, points, self.groups)
+        assign(split_for(X, len(centres)), X, points, self.groups, None, bounds, False)
+        return bounds.labels, sum_of_squares(
+            batches.blocks, X, batches.weights, bounds.labels, points, NOWHERE
+        )
+
+    def step(self, window: Window, start: int, stop: int, measures: bool = True) -> float:
+        """Learn from some rows of a labelled window. If it `measures`, return their inertia."""
         batches, tallies = window.batches, self.tallies
         tallies.rows_since_reseeding += stop - start
         is_due = self.lightest == 0 or tallies.rows_since_reseeding >= 10 * len(tallies.weights)
         if is_due:
             tallies.rows_since_reseeding = 0
         inertia, self.lightest, heaviest = learn(
-            batches.X, start, stop, batches.weights, window.bounds, window.points.exact, self.means
+            batches.X,
+            start,
+            stop,
+            batches.weights,
+            window.bounds,
+            window.points.exact,
+            self.means,
+            measures,
         )
         self.is_starved = is_due and self.lightest < self.starving * heaviest
         return inertia
@@ -197,10 +217,10 @@ class Descent:
         if starved.all() or not starved.any():
             return
         drawn = window.batches.subset(start + random.choice(size, starved.sum(), replace=False))
-        centres = self.centres()
-        free = np.flatnonzero(drawn.distances(centres, drawn.label(centres)[0]) > 0)
-        centres[np.flatnonzero(starved)[free]] = take_points(drawn.X, free)
-        self.points.exact[:] = centres
-        refresh(drawn.X, self.points)
+        self.label(window := self.window(drawn))
+        labels, each = window.bounds.labels, np.empty(drawn.size)
+        sum_of_squares(drawn.blocks, drawn.X, UNWEIGHTED, labels, self.points, each)
+        free = np.flatnonzero(each > 0)
+        put_on_rows(drawn.X, free, np.flatnonzero(starved)[free], self.points)
         # As heavy as the lightest of the rest, so that they are not starved again at once.
         self.lightest = weights[starved] = weights[~starved].min()

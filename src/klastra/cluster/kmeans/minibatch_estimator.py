@@ -8,9 +8,11 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from klastra.cluster.base import require_enough_rows
+from klastra.cluster.kmeans.data import Data
 from klastra.cluster.kmeans.estimator_base import BaseKMeans
 from klastra.cluster.kmeans.lloyd import fill_empty, label_rows
 from klastra.cluster.kmeans.minibatch import Descent, Stopping, Tallies, descend
+from klastra.cluster.kmeans.narrowing import Narrowing
 from klastra.cluster.kmeans.partitioned import AnyData
 from klastra.compute.inputs import is_dask, require_choice, require_integer, require_number
 
@@ -136,18 +138,25 @@ class MiniBatchKMeans(BaseKMeans):
                 start, self._tallies = self._fitted_centres(), self._tallies.copy()
                 if len(start) != len(self._tallies.weights):
                     raise ValueError("The number of centres has changed since the last step.")
-            descent = Descent(present, start, self._tallies, self.reassignment_ratio)
-            window = descent.window(present)
-            descent.label(window)
-            descent.step(window, 0, present.size)
-            if descent.is_starved:
-                descent.reseed(window, 0, present.size, self._random)
-            dtype = data.dtype if is_first else self.cluster_centers_.dtype
-            self.cluster_centers_ = descent.centres().astype(dtype)
-            if self.compute_labels:
-                self._keep_labels(data, *data.label(self._fitted_centres()))
+            self._step(data, present, start, data.dtype if is_first else start.dtype)
             self.n_steps_ += 1
         return self
+
+    def _step(self, data: Data, present: Data, start: np.ndarray, dtype: np.dtype) -> None:
+        narrow = Narrowing(present, start)
+        descent = Descent(narrow.data, narrow.centres, self._tallies, self.reassignment_ratio)
+        window = descent.window(narrow.data)
+        descent.label(window)
+        descent.step(window, 0, present.size, measures=False)
+        if descent.is_starved:
+            descent.reseed(window, 0, present.size, self._random)
+        self.cluster_centers_ = narrow.widen(descent.centres(), dtype)
+        if self.compute_labels:
+            narrow = Narrowing(data, self.cluster_centers_)
+            if present is data:
+                self._keep_labels(data, *descent.label_again(window, narrow.centres))
+            else:
+                self._keep_labels(data, *narrow.data.label(narrow.centres))
 
     def _start_size(self, data: AnyData) -> int:
         size = int(self.init_size or 3 * min(int(self.batch_size), data.size))

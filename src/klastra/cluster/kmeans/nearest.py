@@ -2,7 +2,7 @@
 
 When the centres move, each row's bounds loosen by as much. A row then meets a group of centres only
 while it is doubtful about that group, in steps of rising cost: the sketch, if there is one; the
-float32 screen; and plain differences in float64, which have the last word. This is Yinyang k-means
+screen; and plain differences in float64, which have the last word. This is Yinyang k-means
 (Ding et al. 2015) without its local filter, and with one group it is Hamerly's (2010).
 
 Bounds take four bytes for each row and group. Of equally near centres the lowest-numbered wins.
@@ -30,6 +30,7 @@ from klastra.cluster.kmeans.screen import (
     UPPER,
     bound_above,
     bound_below,
+    find_floors,
     screen,
 )
 from klastra.cluster.kmeans.sketch import Sketch, true_lower_bound
@@ -37,17 +38,18 @@ from klastra.compute import simd
 from klastra.compute.blocks import block_pass
 from klastra.compute.compilation import helper, kernel
 from klastra.compute.inputs import require_finite
-from klastra.compute.points import Points, panel_height, refresh, row_distance, split_for
-from klastra.compute.rows import Rows, prefetch_row
+from klastra.compute.points import AnyPoints, panel_height, refresh, row_distance, split_for
+from klastra.compute.rounded import by_points
+from klastra.compute.rows import Rows, by_layout, prefetch_row
 from klastra.compute.simd import LANES_32
+from klastra.compute.strips import BAND
 from klastra.compute.tile import count_up, is_run
 
 _CHUNK = 2048
-_LIST = _CHUNK + LANES_32
-_TIGHTENED_COLUMNS = 16  # Narrower rows are screened against one group about as fast as tightened.
+_LIST = _CHUNK + 2 * LANES_32
 
 
-def nearest_centres(X: Rows, centres: np.ndarray, frame: Frame) -> tuple[Bounds, Points]:
+def nearest_centres(X: Rows, centres: np.ndarray, frame: Frame) -> tuple[Bounds, AnyPoints]:
     """The label and bounds of every row, and the centres as laid out for finding it."""
     points, groups = arrange(X, centres, frame, reused=False)
     bounds = make_bounds(X.shape[0], groups)
@@ -74,7 +76,7 @@ def assign_block(
     start: int,
     stop: int,
     X: Rows,
-    points: Points,
+    points: AnyPoints,
     groups: Groups,
     sketch: Sketch | None,
     bounds: Bounds,
@@ -84,7 +86,7 @@ def assign_block(
 
     Return a number that is finite unless some row has no finite distance to any centre.
     """
-    panel = simd.heap_array(panel_height(X), LANES_32, points.table)
+    panel = simd.heap_array(panel_height(X, points), LANES_32, bounds.upper)
     listed = simd.stack_array(_LIST, np.uint32)
     own = simd.stack_array(_CHUNK, np.float32)
     found = simd.stack_array((FOUND_ROWS, LANES_32), np.float32)
@@ -96,16 +98,15 @@ def assign_block(
         elif n_groups > 1:
             forget(base, chunk.size, bounds, own)
         is_blank = fresh and not _guess(sketch, chunk, groups, bounds)
-        if not is_blank and (n_groups > 1 or X.shape[1] > _TIGHTENED_COLUMNS):
+        if not is_blank and (n_groups > 1 or _is_slow_to_screen(X, points)):
             _tighten(X, chunk, points, bounds)
         is_unsettled = False
         for group in range(n_groups):
             if not fresh:
                 _rule_out(sketch, chunk, group, groups, bounds)
             is_unsettled |= _visit(X, chunk, group, is_blank, points, groups, bounds)
-        if is_unsettled:
-            for at in range(list_doubtful(base, chunk.size, bounds, 0, n_groups, listed)):
-                check += _settle(X, base + listed[at], points, groups, bounds)
+        for group in range(n_groups if is_unsettled else 0):
+            check += _settle(X, chunk, group, points, groups, bounds)
     simd.release(panel)
     return check
 
@@ -159,7 +160,7 @@ def _visit(
     chunk: _Chunk,
     group: int,
     is_blank: bool,
-    points: Points,
+    points: AnyPoints,
     groups: Groups,
     bounds: Bounds,
 ) -> bool:
@@ -169,7 +170,7 @@ def _visit(
     """
     base, count, listed, _, panel, found = chunk
     if is_blank:
-        count_up(listed[: count + LANES_32], count)
+        count_up(listed[: count + 2 * LANES_32], count)
     else:
         count = list_doubtful(base, count, bounds, group, group + 1, listed)
     first, last = _places(group, groups)
@@ -190,8 +191,15 @@ def _places(group: int, groups: Groups) -> tuple[int, int]:
     return group * groups.size, min((group + 1) * groups.size, groups.of_centre.size)
 
 
+_is_slow_to_screen = by_points(
+    by_layout(lambda X, points: X.shape[1] > 16, lambda X, points: points.order.size > BAND),
+    lambda X, points: not len(points.rows),
+)
+"""Whether screening a row against all centres costs several times as much as tightening it."""
+
+
 @helper
-def _tighten(X: Rows, chunk: _Chunk, points: Points, bounds: Bounds) -> None:
+def _tighten(X: Rows, chunk: _Chunk, points: AnyPoints, bounds: Bounds) -> None:
     """Measure the doubtful rows against their own centres."""
     base, size, listed, own, _, _ = chunk
     for at in range(list_doubtful(base, size, bounds, 0, bounds.lower.shape[0], listed)):
@@ -249,23 +257,31 @@ def _merge(
 
 
 @helper
-def _settle(X: Rows, row: int, points: Points, groups: Groups, bounds: Bounds) -> float:
-    """Decide a row by plain differences, and return its squared distance."""
-    labels, upper, lower = bounds
-    label = labels[row]
-    nearest = row_distance(X, row, points, label)
-    for group in range(lower.shape[0]):
-        if upper[row] < lower[group, row]:
-            continue
-        lower[group, row] = FAR
-        for place in range(*_places(group, groups)):
-            loser = points.order[place]
-            if loser == label:
-                continue
-            distance = row_distance(X, row, points, loser)
-            if distance < nearest or (distance == nearest and loser < label):
-                label, nearest, loser, distance = loser, distance, label, nearest
-            home = groups.of_centre[loser]
-            lower[home, row] = min(lower[home, row], bound_below(distance, points.scale))
-    labels[row], upper[row] = label, bound_above(nearest, points.scale)
-    return nearest
+def _settle(
+    X: Rows, chunk: _Chunk, group: int, points: AnyPoints, groups: Groups, bounds: Bounds
+) -> float:
+    """Decide by plain differences the rows still doubtful about a group. Sum their squares."""
+    (labels, upper, lower), (base, size, listed, _, panel, _) = bounds, chunk
+    count = list_doubtful(base, size, bounds, group, group + 1, listed)
+    (first, last), total = _places(group, groups), 0.0
+    for at in range(0, count, LANES_32):
+        has_floors = find_floors(X, base, listed, at, points, first, last, panel)
+        for lane in range(min(LANES_32, count - at)):
+            row = base + simd.read(listed, at + lane)
+            label, least = simd.read(labels, row), FAR
+            nearest, lower[group, row] = row_distance(X, row, points, label), FAR
+            limit = bound_above(nearest, points.scale)
+            for place in range(first, last):
+                loser = simd.read(points.order, place)
+                if has_floors and simd.read(panel, (place - first, lane)) > limit:
+                    least = min(least, simd.read(panel, (place - first, lane)))
+                elif loser != label:
+                    distance = row_distance(X, row, points, loser)
+                    if distance < nearest or (distance == nearest and loser < label):
+                        label, nearest, loser, distance = loser, distance, label, nearest
+                    home = simd.read(groups.of_centre, loser)
+                    lower[home, row] = min(lower[home, row], bound_below(distance, points.scale))
+            lower[group, row] = min(lower[group, row], least)
+            labels[row], upper[row] = label, bound_above(nearest, points.scale)
+            total += nearest
+    return total

@@ -133,7 +133,7 @@ AnyData = Data | PartitionedData
 def data_of(part: Part) -> Data:
     weights, is_zero = part.companions or (None, None)
     weights = UNWEIGHTED if weights is None else read_only(weights)
-    return Data(part.rows, weights, is_zero is not None, is_zero)
+    return Data(part.rows, weights, is_zero is not None, is_zero, copyable=False)
 
 
 def share_out(totals: np.ndarray, uniforms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

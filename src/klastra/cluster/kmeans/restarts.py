@@ -4,8 +4,7 @@ Where a pass over the rows is short, the threads take a run each, which spares t
 every pass. The result is the same either way.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import reduce
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from klastra.cluster.kmeans.partitioned import AnyData, Sizes
 from klastra.compute.blocks import MOST_WORK
 from klastra.compute.compilation import kernel
 from klastra.compute.points import row_work, split_for
-from klastra.compute.progress import is_verbose, report
+from klastra.compute.progress import is_verbose
 from klastra.compute.threads import reduce_threads, thread_count
 
 _LEAST_WORK = 3e5  # Shorter runs spend most of their time holding the GIL.
@@ -33,14 +32,8 @@ def best_run(
     def run(start: Callable[[], np.ndarray]) -> Clustering:
         return lloyd(data, start(), max_steps, tolerance)
 
-    def counted() -> Iterator[Clustering]:
-        for done, start in enumerate(starts):
-            yield run(start)
-            report("k-means starts", done + 1, len(starts))
-
-    if isinstance(data, Data) and _suits_threads(data, count, len(starts)):
-        return reduce_threads(run, _better, starts, "k-means starts")
-    return reduce(_better, counted())
+    is_shared = isinstance(data, Data) and _suits_threads(data, count, len(starts))
+    return reduce_threads(run, _better, starts, "k-means starts", in_turn=not is_shared)
 
 
 def _suits_threads(data: Data, count: int, starts: int) -> bool:

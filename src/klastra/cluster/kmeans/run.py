@@ -14,7 +14,7 @@ from klastra.compute import simd
 from klastra.compute.blocks import Blocks
 from klastra.compute.compilation import helper, kernel
 from klastra.compute.labelled import Sums, sum_of_squares, total_into, update_sums
-from klastra.compute.points import Points, refresh, split_for
+from klastra.compute.points import AnyPoints, refresh, split_for
 from klastra.compute.rows import Rows
 
 
@@ -23,7 +23,7 @@ class Run(NamedTuple):
     weights: np.ndarray
     spherical: bool
     blocks: Blocks
-    points: Points
+    points: AnyPoints
     groups: Groups
     sketch: Sketch | None
     bounds: Bounds
@@ -35,7 +35,7 @@ class Run(NamedTuple):
     @classmethod
     def of(cls, data: Data, start: np.ndarray, anchors: np.ndarray) -> Self:
         X, blocks = data.X, split_for(data.X, len(start))
-        points, groups = arrange(X, start.copy(), data.frame, reused=True)
+        points, groups = arrange(X, start.copy(), data.frame, True, data.rounded_for(len(start)))
         sketch = make_sketch(data.projection_for(len(start)), points.order)
         kept = make_bounds(data.size, groups), Sums.near(X, anchors, kept_up=True)
         centres = points.exact, start.astype(data.dtype)
@@ -47,7 +47,7 @@ class Run(NamedTuple):
 
     def assign_rows(self, is_first: bool) -> float:
         """Move the centres to their targets, label the rows, and return the squared moves' sum."""
-        shift = _move_centres(self.X, self.targets, self.points, self.groups)
+        shift = move_centres(self.X, self.targets, self.points, self.groups)
         sketch_points(self.sketch, self.centres)
         assign(self.blocks, self.X, self.points, self.groups, self.sketch, self.bounds, is_first)
         return shift
@@ -77,9 +77,10 @@ def find_means(sums: Sums, centres: np.ndarray, spherical: bool, means: np.ndarr
         total_into(sums, label, totals[0])
         weight = totals[0, columns]
         empty += weight == 0
+        origins, divisor = sums.anchors if weight else centres, weight if weight else np.inf
         for column in range(columns):
-            mean = sums.anchors[label, column] + totals[0, column] / weight
-            means[label, column] = mean if weight else centres[label, column]
+            mean = simd.read(origins, (label, column)) + simd.read(totals, column) / divisor
+            simd.write(means, (label, column), mean)
         if spherical:
             to_sphere(means, label, centres)
     simd.release(totals)
@@ -98,11 +99,11 @@ def to_sphere(means: np.ndarray, label: int, centres: np.ndarray) -> None:
 
 
 @kernel
-def _move_centres(X: Rows, targets: np.ndarray, points: Points, groups: Groups) -> float:
+def move_centres(X: Rows, targets: np.ndarray, points: AnyPoints, groups: Groups) -> float:
     """Put the centres at `targets`, note their drift, and return the sum of the squared moves."""
     shift = measure_drift(targets, points, groups)
     for centre in range(targets.shape[0]):
         for column in range(targets.shape[1]):
-            points.exact[centre, column] = targets[centre, column]
+            simd.write(points.exact, (centre, column), simd.read(targets, (centre, column)))
     refresh(X, points)
     return shift

@@ -14,12 +14,12 @@ from klastra.cluster.kmeans.nearest import assign_block
 from klastra.cluster.kmeans.run import to_sphere
 from klastra.compute import simd, strips
 from klastra.compute.compilation import helper, kernel
-from klastra.compute.points import Points, refresh, row_distance
-from klastra.compute.rows import Rows, SparseRows, add_row, by_layout, weight_of
+from klastra.compute.points import AnyPoints, Points, refresh, row_distance
+from klastra.compute.rows import Rows, SparseRows, add_row, by_layout, copy_row, weight_of
 
 
 class Means(NamedTuple):
-    points: Points
+    points: AnyPoints
     """The centres. With sparse rows only the table is kept up to date."""
     groups: Groups
     spherical: bool
@@ -38,12 +38,16 @@ def learn(
     bounds: Bounds,
     labelled_with: np.ndarray,
     means: Means,
+    measures: bool,
 ) -> tuple[float, float, float]:
-    """Learn from some rows. Return their inertia before that, and the least and most weight won."""
+    """Learn from some rows. Return their inertia before that, and the least and most weight won.
+
+    The inertia is 0 unless it `measures`.
+    """
     _catch_up(X, start, stop, bounds, labelled_with, means)
     labels = bounds.labels
     inertia = 0.0
-    for row in range(start, stop):
+    for row in range(start, stop if measures else start):
         inertia += weight_of(weights, row) * row_distance(
             X, row, means.points, simd.read(labels, row)
         )
@@ -106,3 +110,22 @@ def _learn_sparse(
 
 
 _learn = by_layout(_learn_dense, _learn_sparse)
+
+
+@kernel
+def put_on_rows(X: Rows, rows: np.ndarray, centres: np.ndarray, points: AnyPoints) -> None:
+    _put_on_rows(X, rows, centres, points)
+
+
+def _put_dense(X: np.ndarray, rows: np.ndarray, centres: np.ndarray, points: AnyPoints) -> None:
+    for at in range(rows.size):
+        copy_row(X, rows[at], points.exact[centres[at]])
+    refresh(X, points)
+
+
+def _put_sparse(X: SparseRows, rows: np.ndarray, centres: np.ndarray, points: Points) -> None:
+    for at in range(rows.size):
+        strips.blend(X, rows[at], 1.0, points.table, points.norms, centres[at])
+
+
+_put_on_rows = by_layout(_put_dense, _put_sparse)

@@ -15,9 +15,12 @@ from klastra.compute.compilation import helper, kernel
 from klastra.compute.points import Points, make_points, refresh
 from klastra.compute.projection import Projection, fill_projection, project_onto
 from klastra.compute.rows import Rows
+from klastra.compute.target import PAIR_INSTRUCTION
+from klastra.compute.threads import single_blas_thread
 from klastra.compute.tile import TILE_POINTS
 
-_LEAST_COLUMNS = 64
+_RIVAL = 4 if PAIR_INSTRUCTION else 1  # Rounded rows leave that much less to be gained.
+_LEAST_COLUMNS = 64 * _RIVAL
 MOST_AXES = 64
 _LEAST_VARIANCE = 0.6
 _SAMPLE = 1024
@@ -27,7 +30,7 @@ def is_worth_projecting(X: Rows, centres: int) -> bool:
     """Projecting costs as much as measuring each row against one centre for each axis."""
     if not isinstance(X, np.ndarray) or X.shape[1] < _LEAST_COLUMNS:
         return False
-    return len(X) >= 8 * _SAMPLE and 2 * centres >= _count_axes(X)
+    return len(X) >= 8 * _SAMPLE and 2 * centres >= _RIVAL * _count_axes(X)
 
 
 def _count_axes(X: np.ndarray) -> int:
@@ -36,9 +39,9 @@ def _count_axes(X: np.ndarray) -> int:
 
 def project(X: np.ndarray, origin: np.ndarray, scale: float) -> Projection | None:
     """The projection of `X`, unless it would lose too much."""
-    axes = _principal_axes(
-        (X[:: len(X) // _SAMPLE].astype(np.float64) - origin) * scale, _count_axes(X)
-    )
+    sample = (X[:: len(X) // _SAMPLE].astype(np.float64) - origin) * scale
+    with single_blas_thread():  # Its idle threads would go on spinning, in the way of ours.
+        axes = _principal_axes(sample, _count_axes(X))
     if axes is None:
         return None
     return project_onto(X, axes, origin, scale, np.empty((len(X), len(axes)), np.float32))

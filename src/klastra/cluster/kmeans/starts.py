@@ -67,7 +67,7 @@ def _choose(search: Search, uniforms: np.ndarray, chosen: np.ndarray) -> None:
         report(_STAGE, index + 1, chosen.size)
 
 
-_compiled_choose = kernel(_choose)
+_compiled_choose = kernel(_choose, is_brief=True)
 
 
 def plan_farthest_first(data: Data, count: int, random: np.random.RandomState) -> Plan:

@@ -14,8 +14,10 @@ from klastra.compute.simd.vector import (
     as_vector,
     declare,
     full_vector,
+    join,
     shuffle,
 )
+from klastra.compute.target import PAIR_INSTRUCTION
 
 
 def _call(builder: Any, name: str, *operands: Any) -> Any:
@@ -82,6 +84,27 @@ maximum = _pick(">")
 multiply_add = _lanewise(lambda builder, *operands: _call(builder, "fmuladd", *operands))
 absolute = _lanewise(lambda builder, vector: _call(builder, "fabs", vector))
 sqrt = _lanewise(lambda builder, vector: _call(builder, "sqrt", vector))
+
+
+@_lanewise
+def multiply_add_pairs(builder: Any, left: Any, right: Any, total: Any) -> Any:
+    """Each int32 lane holds two int16. Add the product of the low ones and that of the high."""
+    if PAIR_INSTRUCTION is None:
+        half = left.type(16)
+        for first, second in ((builder.shl(left, half), builder.shl(right, half)), (left, right)):
+            product = builder.mul(builder.ashr(first, half), builder.ashr(second, half))
+            total = builder.add(total, product)
+        return total
+    name, lanes = PAIR_INSTRUCTION
+    halves = ir.VectorType(ir.IntType(16), 2 * lanes)
+    function = declare(builder, name, ir.VectorType(INT32, lanes), halves, halves)
+
+    def register(vector: Any, at: int) -> Any:
+        return builder.bitcast(shuffle(builder, vector, vector, range(at, at + lanes)), halves)
+
+    starts = range(0, left.type.count, lanes)
+    products = [builder.call(function, [register(left, at), register(right, at)]) for at in starts]
+    return builder.add(total, join(builder, products))
 
 
 @_lanewise

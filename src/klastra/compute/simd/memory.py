@@ -7,22 +7,32 @@ from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from klastra.compute.simd.vector import INT32, VectorType, as_index, declare, full_vector, shuffle
+from klastra.compute.simd.vector import (
+    INT32,
+    VectorType,
+    as_index,
+    declare,
+    full_vector,
+    join,
+    shuffle,
+)
 
 
 def _address(context: Any, builder: Any, array: Any, value: Any, index: Any, lanes: int) -> Any:
-    """A pointer to `lanes` elements, from `index` (a list of intp) on."""
+    """A pointer to `lanes` elements, from `index` (a list of intp) on. A single index is flat."""
     # Numba's own indexing would do, but emits five times the instructions for LLVM to clear away.
-    assert array.layout == "C" and array.ndim == len(index), array
+    assert array.layout == "C" and len(index) in (1, array.ndim), array
     model = context.data_model_manager[array]
     shape = model.get(builder, value, "shape")
     offset = index[0]
-    for axis in range(1, array.ndim):
+    for axis in range(1, len(index)):
         offset = builder.add(builder.mul(offset, builder.extract_value(shape, axis)), index[axis])
     if config.BOUNDSCHECK:
         last = builder.add(index[-1], offset.type(lanes - 1))
-        for axis, at in [*enumerate(index), (array.ndim - 1, last)]:
-            cgutils.do_boundscheck(context, builder, at, builder.extract_value(shape, axis), axis)
+        for axis, at in [*enumerate(index), (len(index) - 1, last)]:
+            size = builder.extract_value(shape, axis)
+            size = size if len(index) > 1 else model.get(builder, value, "nitems")
+            cgutils.do_boundscheck(context, builder, at, size, axis)
     return builder.gep(model.get(builder, value, "data"), [offset], inbounds=True)
 
 
@@ -106,10 +116,14 @@ def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
     return (types.void(array, index, vector), emit) if array.dtype == vector.dtype else None
 
 
-@intrinsic
+@intrinsic(prefer_literal=True)
 def row_numbers(typing: Any, base: Any, offsets: Any, at: Any, like: Any) -> Any:
-    """`base + offsets[at:]` as a tuple, one for each lane of a vector of the array `like`."""
-    result = types.UniTuple(types.intp, full_vector(like.dtype).lanes)
+    """`base + offsets[at:]` as a tuple, one for each lane of a vector of the array `like`.
+
+    `like` may be a constant number of lanes instead.
+    """
+    lanes = getattr(like, "literal_value", None) or full_vector(like.dtype).lanes
+    result = types.UniTuple(types.intp, lanes)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         (first,), (start,) = (
@@ -123,14 +137,6 @@ def row_numbers(typing: Any, base: Any, offsets: Any, at: Any, like: Any) -> Any
         return context.make_tuple(builder, result, rows)
 
     return result(base, offsets, at, like), emit
-
-
-def _join(builder: Any, pieces: list[Any]) -> Any:
-    while len(pieces) > 1:
-        lanes = range(2 * pieces[0].type.count)
-        pairs = zip(pieces[::2], pieces[1::2], strict=True)
-        pieces = [shuffle(builder, left, right, lanes) for left, right in pairs]
-    return pieces[0]
 
 
 def _interleave(builder: Any, vectors: list[Any]) -> list[Any]:
@@ -166,9 +172,7 @@ def load_columns(typing: Any, matrix: Any, rows: Any, column: Any, count: Any) -
                 _load(context, builder, matrix, values[0], [row, at], width)
                 for row in cgutils.unpack_tuple(builder, values[1])
             ]
-            columns += _interleave(
-                builder, [_join(builder, pieces[i::width]) for i in range(width)]
-            )
+            columns += _interleave(builder, [join(builder, pieces[i::width]) for i in range(width)])
         return context.make_tuple(builder, result, columns)
 
     return result(matrix, rows, column, count), emit

@@ -40,6 +40,14 @@ def shuffle(builder: Any, left: Any, right: Any, lanes: Sequence[int]) -> Any:
     return builder.shuffle_vector(left, right, ir.VectorType(INT32, len(lanes))(list(lanes)))
 
 
+def join(builder: Any, pieces: list[Any]) -> Any:
+    while len(pieces) > 1:
+        lanes = range(2 * pieces[0].type.count)
+        pairs = zip(pieces[::2], pieces[1::2], strict=True)
+        pieces = [shuffle(builder, left, right, lanes) for left, right in pairs]
+    return pieces[0]
+
+
 def as_vector(context: Any, builder: Any, value: Any, given: Any, wanted: VectorType) -> Any:
     if isinstance(given, VectorType):
         return value
