@@ -122,7 +122,8 @@ def _ends_with_totals(cells: pl.DataFrame) -> bool:
 
 
 def _ends_with_sum(text: pl.Series) -> bool:
-    readings = (parse_numbers(text, mark).fill_null(0) for mark in DECIMAL_MARKS)
+    marks = [mark for mark in DECIMAL_MARKS if parse_numbers(text[-1:], mark).count()]
+    readings = (parse_numbers(text, mark).fill_null(0) for mark in marks)
     return any(
         values[:-1].ne(0).sum() > 1 and math.isclose(values[-1], values[:-1].sum(), rel_tol=1e-4)
         for values in readings

@@ -93,8 +93,9 @@ def _knee(values: np.ndarray) -> float | None:
         return None
     inner = (values - np.median(values)) / _spread_without_outliers(values)
     inner = inner[np.abs(inner) < 5 * _FAR]
-    inner = _drawn_in(inner) - _drawn_in(inner).mean()
-    is_skewed = np.mean(inner**3) > _SKEWED * np.mean(inner**2) ** 1.5
+    inner = _drawn_in(inner)
+    inner = inner - inner.mean()
+    is_skewed = np.mean(inner**2 * inner) > _SKEWED * np.mean(inner**2) ** 1.5
     return float(np.median(values[values > 0])) / 2 if is_skewed else None
 
 
