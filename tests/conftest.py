@@ -38,3 +38,10 @@ def client(dask_cluster):
 def without_verdicts(monkeypatch):
     """They take most of a small analysis's time, and a named algorithm does not depend on them."""
     monkeypatch.setattr("klastra.analysis.treatment.judge_labels", lambda *_: "weak")
+
+
+@pytest.fixture(params=["whole", "searched"])
+def few_rows(request, monkeypatch):
+    """Few rows are measured as a whole matrix. This runs them the way of many rows too."""
+    if request.param == "searched":
+        monkeypatch.setattr("klastra.neighbors.whole._MOST_ROWS", 0)

@@ -73,12 +73,13 @@ SEARCHES = {
     "tree-one-column": (1, np.float64, "euclidean"),
     "tree-manhattan": (5, np.float64, "cityblock"),
     "tree-chebyshev": (3, np.float64, "chebyshev"),
+    "tree-canberra": (3, np.float64, "canberra"),
     "staged-manhattan": (70, np.float64, "cityblock"),
     "staged-chebyshev": (41, np.float64, "chebyshev"),
     "screen": (37, np.float64, "euclidean"),
     "screen-float32": (50, np.float32, "euclidean"),
-    "screen-unturned": (130, np.float64, "euclidean"),
-    "library": (4, np.float64, "canberra"),
+    "screen-remainder": (130, np.float64, "euclidean"),
+    "library": (4, np.float64, "braycurtis"),
     "sparse": (90, np.float64, "euclidean"),
     "given": (3, np.float64, "precomputed"),
 }
@@ -89,6 +90,7 @@ def searchable(search, kind, seed, rows=801):
     """Input that is searched in the named way, its metric, and its true distances."""
     columns, dtype, metric = SEARCHES[search]
     X = awkward(kind, seed, rows, columns, dtype)
+    X = np.abs(X) + 1 if search == "library" else X
     if search == "sparse":
         X[np.abs(X - np.median(X, axis=0)).argsort(axis=1).argsort(axis=1) < columns - 9] = 0
     distances = cdist(X, X, "euclidean" if search == "given" else metric)

@@ -13,7 +13,7 @@ from sklearn.neighbors import kneighbors_graph
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from klastra import DBSCAN, HDBSCAN
-from klastra.neighbors import screen
+from klastra.neighbors import frame
 
 BLOBS, TRUTH = make_blobs(300, centers=[[0, 0], [9, 0], [0, 9]], random_state=0)
 
@@ -35,8 +35,8 @@ def assert_as_defined(model, expected):
 
 @pytest.mark.parametrize("search", SEARCHES)
 @pytest.mark.parametrize("kind", KINDS)
-def test_each_search_gives_the_definition(search, kind, monkeypatch):
-    monkeypatch.setattr(screen, "_LEAST_WORK", 0)
+def test_each_search_gives_the_definition(search, kind, few_rows, monkeypatch):
+    monkeypatch.setattr(frame, "_LEAST_WORK", 0)
     X, metric, distances = searchable(search, kind, 0, 150)
     model = HDBSCAN(6, 4, metric=metric).fit(X)
     assert_as_defined(model, reference.hdbscan(distances, 6, 4))
@@ -45,7 +45,7 @@ def test_each_search_gives_the_definition(search, kind, monkeypatch):
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_each_option_gives_the_definition(seed):
+def test_each_option_gives_the_definition(seed, few_rows):
     random = np.random.default_rng(seed)
     X = awkward("blobs", seed, 110, 2)
     X = (2 * X).round() / 2 if seed % 3 == 0 else X
@@ -84,7 +84,7 @@ def test_row_order_never_changes_the_partition():
 
 @pytest.mark.parametrize("metric", ["euclidean", "precomputed"])
 @pytest.mark.parametrize("seed", range(6))
-def test_weights_are_repeated_rows(seed, metric):
+def test_weights_are_repeated_rows(seed, metric, few_rows):
     X = awkward("blobs", seed, 200, 2)
     weights = np.random.default_rng(seed).choice([0, 1, 1, 1, 2, 3, 9], len(X))
     copies = np.repeat(np.arange(len(X)), weights)
@@ -141,6 +141,12 @@ def test_predict_labels_new_rows_and_rejects_far_ones():
     X[:] = 0
     assert adjusted_rand_score(TRUTH[200:], model.predict(BLOBS[200:])) > 0.97
     assert model.predict([[9, 9], [-30, 0], [1e12, 0]]).tolist() == [-1, -1, -1]
+
+
+def test_after_a_fit_of_only_noise_every_usable_row_is_noise():
+    model = HDBSCAN(200, 5).fit(BLOBS)
+    assert (model.labels_ == -1).all()
+    assert model.predict([BLOBS[0], [np.inf, 0], [0, np.nan]]).tolist() == [-1, -2, -3]
 
 
 def test_sparse_distances():

@@ -23,6 +23,7 @@ every_method = pytest.mark.parametrize("method", METHODS)
 def cache(request, monkeypatch):
     """Cramped, the chain does all merges, and keeps dropping lines and working them out again."""
     if request.param == "cramped":
+        monkeypatch.setattr("klastra.neighbors.whole._MOST_ROWS", 0)
         monkeypatch.setattr(line_cache, "_MOST_VALUES", 0)
         monkeypatch.setattr(line_cache, "_LEAST_LINES", 20)
         monkeypatch.setattr(line_cache, "_BATCH", 5)
@@ -44,7 +45,7 @@ def assert_same_tree(found, expected, rtol=1e-9):
 @every_method
 @pytest.mark.parametrize("kind", ["blobs", "outliers", "scales"])
 @pytest.mark.parametrize(
-    ("rows", "columns"), [(2, 1), (37, 3), (700, 1), (3001, 2), (2500, 9), (900, 70)]
+    ("rows", "columns"), [(2, 1), (37, 3), (255, 40), (700, 1), (3001, 2), (2500, 9), (900, 70)]
 )
 def test_the_tree_is_scipys(method, kind, rows, columns, cache):
     X = awkward(kind, 0, rows, columns)
@@ -87,6 +88,7 @@ def test_on_ties_each_merge_joins_a_closest_pair(method, kind, columns, cache, m
     lattice = np.pad(np.indices((20, 20)).reshape(2, -1).T / 10, [(0, 0), (0, columns - 2)])
     X = awkward(kind, 0, 400, columns) if kind in KINDS else lattice
     assert_closest_pairs(linkage(X, method), X, method)
+    assert_closest_pairs(linkage(X[:200], method), X[:200], method)
 
 
 @pytest.mark.parametrize("method", ["average", "complete", "single"])
@@ -94,8 +96,9 @@ def test_on_ties_each_merge_joins_a_closest_pair(method, kind, columns, cache, m
     "metric",
     ["cityblock", "chebyshev", "cosine", "sqeuclidean", "minkowski", "correlation", "braycurtis"],
 )
-def test_other_metrics(method, metric, cache):
-    X = awkward("blobs", 1, 2000, 5)
+@pytest.mark.parametrize("rows", [90, 2000])
+def test_other_metrics(method, metric, rows, cache):
+    X = awkward("blobs", 1, rows, 5)
     found, expected = linkage(X, method, metric), hierarchy.linkage(X, method, metric)
     assert_allclose(found[:, 2], expected[:, 2], rtol=1e-9, atol=1e-14)
     assert_array_equal(found[:, 3], expected[:, 3])

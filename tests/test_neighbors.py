@@ -18,7 +18,7 @@ from klastra.neighbors import (
     radius_neighbors,
 )
 from klastra.neighbors.choice import build_index
-from klastra.neighbors.spanning import find_spanning_tree
+from klastra.neighbors.spanning import edges_between, find_spanning_tree
 
 every_search = pytest.mark.parametrize("search", SEARCHES)
 every_kind = pytest.mark.parametrize("kind", KINDS)
@@ -36,7 +36,8 @@ def test_each_search_is_reached(search):
         assert (index.screen is not None) == (way == "screen")
         assert (len(index.space.stages) > 1) == (way != "tree")
     if way == "screen":
-        assert (index.frame.axes is None) == (search == "screen-unturned")
+        assert index.frame.axes is not None
+        assert index.frame.has_remainder == (search == "screen-remainder")
 
 
 def assert_nearest(found, distances, tolerance=1e-10):
@@ -87,10 +88,17 @@ def test_other_rows_as_queries(search, count):
     assert_within(radius_neighbors(own, radius, queries, metric=metric), distances, radius)
 
 
-def test_queries_beyond_the_range_of_float32_are_still_exact():
-    X = awkward("blobs", 0, 900, 40)
+@pytest.mark.parametrize("columns", [40, 130])
+def test_queries_beyond_the_range_of_float32_are_still_exact(columns):
+    X = awkward("blobs", 0, 900, columns)
     queries = X[:6] * np.array([1, 1e3, 1e9, 1e20, 1e45, 1e100])[:, None]
     assert_nearest(nearest_neighbors(X, 2, queries), cdist(queries, X))
+
+
+def test_rows_without_leading_axes_are_not_turned():
+    X = np.random.default_rng(0).random((500, 400))
+    assert build_index(check_rows(X), "euclidean", {}).frame.axes is None
+    assert_nearest(nearest_neighbors(X, 4), cdist(X, X))
 
 
 def test_tight_groups_far_apart_are_not_screened():
@@ -109,13 +117,44 @@ def test_many_rows_in_many_blocks(columns):
     assert_array_equal(rows, expected[1])
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "cityblock", "chebyshev"])
+@pytest.mark.parametrize("kind", ["blobs", "ties", "duplicates"])
+def test_lists_that_start_from_their_own_leaf(metric, kind):
+    X = awkward(kind, 0, 1200, 2 if kind == "blobs" else 5)
+    distances = cdist(X, X, metric)
+    for k in (1, 9, 70):
+        assert_nearest(nearest_neighbors(X, k, metric=metric), distances)
+    assert_lightest(minimum_spanning_tree(X, 4, metric=metric), mutual_reachability(distances, 4))
+
+
+@pytest.mark.parametrize("metric", ["hamming", "canberra"])
+@pytest.mark.parametrize(("rows", "columns"), [(200, 10), (900, 3), (700, 10), (400, 61)])
+def test_categories_and_counts_tie_as_in_scipy(metric, rows, columns):
+    X = np.random.default_rng(0).integers(-1, 4, (rows, columns)).astype(float)
+    distances = cdist(X, X, metric)
+    assert_nearest(nearest_neighbors(X, 9, metric=metric), distances)
+    assert_lightest(minimum_spanning_tree(X, 3, metric=metric), mutual_reachability(distances, 3))
+    for radius in np.sort(distances[0])[[5, 50]]:
+        assert_within(radius_neighbors(X, radius, metric=metric), distances, radius)
+
+
+@pytest.mark.parametrize("columns", [2, 30])
+def test_the_edges_between_groups_are_those_of_their_nearest_rows(columns):
+    X = awkward("blobs", 0, 900, columns)
+    groups, distances = cdist(X, X[:9]).argmin(axis=1), cdist(X, X)
+    members = [groups == group for group in range(9)]
+    gaps = np.array([[distances[one][:, other].min() for one in members] for other in members])
+    edges = edges_between(build_index(check_rows(X), "euclidean", {}), groups)
+    assert_lightest((edges, gaps[*edges.T]), gaps)
+
+
 def test_rows_at_hundreds_of_scales():
     X = np.outer(1.5 ** -np.arange(700.0), np.linspace(1, 1.2, 9)).reshape(-1, 1) * 1e60
     assert_allclose(minimum_spanning_tree(X)[1], np.sort(np.diff(np.sort(X[:, 0]))), rtol=1e-13)
 
 
 @pytest.mark.parametrize("rows", [1, 2, 3, 33, 65])
-def test_few_rows(rows):
+def test_few_rows(rows, few_rows):
     X = awkward("blobs", 0, rows, 2)
     assert_nearest(nearest_neighbors(X, rows), cdist(X, X))
     assert_lightest(minimum_spanning_tree(X, rows), mutual_reachability(cdist(X, X), rows))
@@ -135,7 +174,7 @@ METRICS = [
 @pytest.mark.filterwarnings("ignore:Data was converted")
 @pytest.mark.parametrize(("metric", "options"), METRICS)
 @pytest.mark.parametrize("whole_rows", [0, 4096])
-def test_metrics_are_scikit_learns(metric, options, whole_rows, monkeypatch):
+def test_metrics_are_scikit_learns(metric, options, whole_rows, few_rows, monkeypatch):
     monkeypatch.setattr(matrix_index, "_WHOLE_ROWS", whole_rows)
     X = awkward("blobs", 4, 90, 6).clip(0) + np.eye(90, 6)[::-1]
     X[:, 0] += 0.5
@@ -156,9 +195,9 @@ def test_haversine_across_the_date_line_and_the_poles():
         assert_within(radius_neighbors(X, radius, metric="haversine"), distances, radius)
 
 
-@pytest.mark.parametrize("form", ["narrow", "wide", "sparse"])
+@pytest.mark.parametrize("form", ["narrow", "wide", "sparse", "few"])
 def test_under_cosine_a_zero_row_is_at_right_angles_to_all_others(form):
-    X = awkward("blobs", 0, 900, 3 if form == "narrow" else 40)
+    X = awkward("blobs", 0, 230 if form == "few" else 900, 3 if form == "narrow" else 40)
     X = sparse_counts(0, 900).toarray() if form == "sparse" else X
     X[::100] = 0
     distances = pairwise_distances(X, metric="cosine")
@@ -197,7 +236,7 @@ def test_a_sparse_graph_keeps_its_zeros_and_counts_both_ways():
         ([[0], [1]], {"min_samples": 3}, "more than the 2 rows"),
     ],
 )
-def test_bad_input_is_named(X, options, message):
+def test_bad_input_is_named(X, options, message, few_rows):
     with pytest.raises(ValueError, match=message):
         minimum_spanning_tree(X, **options)
 

@@ -10,13 +10,14 @@ from scipy.spatial.distance import cdist
 
 import klastra
 from klastra import metrics
-from klastra.compute.progress import report
+from klastra.compute.progress import quietly, report
 from klastra.neighbors.metric import choose_metric
 from klastra.neighbors.regions import Regions
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_matrix
 
 _K = 8
+_FEWEST = 100  # rows, whose whole matrix of distances is used
 _ONE_BLOCK = 300  # rows, which run in drivers that are compiled whole
 _SEVERAL_BLOCKS = 8_192  # rows, which are also enough for a sketch
 _SKETCHED = 128  # centres, from which wide rows are sketched
@@ -61,6 +62,7 @@ def _search_steps(noise: np.ndarray, scattered: Matrix) -> Iterator[Callable[[],
     for X, metric in [
         (few[:, :2], "euclidean"),
         (few, "manhattan"),
+        (few[:_FEWEST], "euclidean"),
         (noise[:_SCREENED], "euclidean"),
         (noise[:_SCREENED], "cosine"),
         (sparse.hstack([scattered[:_ONE_BLOCK]] * 2, "csr"), "euclidean"),
@@ -72,6 +74,8 @@ def _search_steps(noise: np.ndarray, scattered: Matrix) -> Iterator[Callable[[],
     for X in (noise[:_SCREENED, :2], noise[:_SCREENED], scattered[:_ONE_BLOCK]):
         yield partial(_run_spectral_and_birch, X)
     yield partial(_run_spectral_and_birch, sparse.hstack([scattered[:_SCREENED]] * 2, "csr"))
+    # Rows that are too few for all principal axes, in more components than clusters.
+    yield partial(_run_components, noise[: _SCREENED // 2])
     for X in (noise[:, :2], noise[:, :16] * 0.5 ** np.arange(16)):  # enough rows to merge in rounds
         yield partial(klastra.linkage, X, "ward")
     yield partial(klastra.linkage, noise[: 2 * _SCREENED], "average", "canberra")  # a long chain
@@ -108,6 +112,11 @@ def _run_spectral_and_birch(X: Matrix) -> None:
         klastra.SpectralClustering(affinity="nearest_neighbors", n_landmarks=_ONE_BLOCK),
     ):
         model.fit(X).predict(X)
+
+
+def _run_components(X: np.ndarray) -> None:
+    with quietly():
+        klastra.SpectralClustering(2, affinity="nearest_neighbors").fit(np.tile(X, 2))
 
 
 def _run_estimators(X: Matrix) -> None:

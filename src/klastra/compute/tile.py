@@ -75,7 +75,7 @@ def _put(lanes: Vector, column: int, origin: np.ndarray, scale: float, panel: np
     return moved
 
 
-def _tile_of(term: Compiled) -> Compiled:
+def tile_of(term: Compiled) -> Compiled:
     @helper
     def tile(
         panel: np.ndarray,
@@ -137,12 +137,12 @@ def largest_difference(largest: Vector, lanes: Vector, value: float) -> Vector:
     return simd.maximum(largest, simd.absolute(lanes - value))
 
 
-product_tile = _tile_of(_product)
-difference_tile = _tile_of(_squared_difference)
-pair_tile = _tile_of(_pair_products)
-rounded_difference_tile = _tile_of(rounded_square)
-manhattan_tile = _tile_of(absolute_difference)
-chebyshev_tile = _tile_of(largest_difference)
+product_tile = tile_of(_product)
+difference_tile = tile_of(_squared_difference)
+pair_tile = tile_of(_pair_products)
+rounded_difference_tile = tile_of(rounded_square)
+manhattan_tile = tile_of(absolute_difference)
+chebyshev_tile = tile_of(largest_difference)
 
 
 @helper

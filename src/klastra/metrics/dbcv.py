@@ -25,8 +25,9 @@ from klastra.metrics.core_distances import squared_cores
 from klastra.metrics.partition import Partition, require_scorable
 from klastra.metrics.parts import read_labelled, require_sample_size
 from klastra.metrics.sampling import draw_sample
+from klastra.neighbors.boruvka import lightest_ways_out
 from klastra.neighbors.choice import build_index
-from klastra.neighbors.spanning import edges_under_cores, lightest_ways_out
+from klastra.neighbors.spanning import edges_under_cores
 
 _MOST_DENSE_VALUES = 2**22
 _SMALL_CLUSTER = 256

@@ -11,11 +11,19 @@ from klastra.neighbors.matrix_index import GivenIndex, LibraryIndex, MatrixIndex
 from klastra.neighbors.metric import Metric, choose_metric, is_dense_enough
 from klastra.neighbors.symmetry import undirected
 from klastra.neighbors.tree_index import TreeIndex
+from klastra.neighbors.whole import WholeIndex, suits_whole
 
 
 def build_index(X: Rows, name: Any, options: dict[str, Any]) -> Index:
     """The index of `X` under a metric that is named as in scikit-learn."""
     return index_for(X, choose_metric(X, name, options))
+
+
+def spanning_index(X: Rows, metric: Metric) -> Index:
+    """An index for the rows' spanning tree. It may not take other rows as queries."""
+    return (
+        WholeIndex(X, metric) if suits_whole(X, metric) else made_undirected(index_for(X, metric))
+    )
 
 
 def made_undirected(index: Index) -> Index:
@@ -37,9 +45,7 @@ def subset(X: Rows, rows: np.ndarray, among: np.ndarray, metric_name: Any) -> Ro
 
 
 def suits_tree(X: Rows, metric: Metric) -> bool:
-    return (metric.tile is not None or metric.power > 0) and bool(
-        metric.change or is_dense_enough(X)
-    )
+    return metric.term is not None and bool(metric.change or is_dense_enough(X))
 
 
 def matrix_index_for(X: Rows, metric: Metric) -> MatrixIndex:

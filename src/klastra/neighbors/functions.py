@@ -7,9 +7,10 @@ from scipy import sparse
 
 from klastra.compute.inputs import check_rows, require_integer, require_number
 from klastra.compute.threads import thread_limit
-from klastra.neighbors.choice import build_index, made_undirected
+from klastra.neighbors.choice import build_index, spanning_index
 from klastra.neighbors.cores import find_cores
 from klastra.neighbors.index import Index
+from klastra.neighbors.metric import choose_metric
 from klastra.neighbors.nearest import nearest_rows
 from klastra.neighbors.radius import find_within
 from klastra.neighbors.spanning import find_spanning_tree
@@ -113,7 +114,8 @@ def minimum_spanning_tree(
         In rising order. Parts that a sparse matrix does not link are joined at infinity.
     """
     with thread_limit(n_jobs):
-        index = made_undirected(build_index(check_rows(X), metric, options))
+        rows = check_rows(X)
+        index = spanning_index(rows, choose_metric(rows, metric, options))
         _require_count("min_samples", min_samples, len(index))
         tree = find_spanning_tree(index, int(min_samples))
     return index.order.take(tree.ends).astype(np.intp), tree.weights

@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any, Self
+from functools import cached_property, partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -11,9 +11,17 @@ from klastra.compute.blocks import map_blocks, split
 from klastra.compute.progress import report
 from klastra.compute.rows import Rows
 from klastra.neighbors.metric import Metric
-from klastra.neighbors.task import SLOTS, Task
+from klastra.neighbors.task import SLOTS, Task, padded
 
 MOST_ROWS = 2**31 - 2**8
+UNLABELLED = np.iinfo(np.int32).max
+
+
+class Labels(NamedTuple):
+    """By position, and padded; with their ranges by node."""
+
+    values: np.ndarray
+    ranges: np.ndarray
 
 
 class Index(ABC):
@@ -52,6 +60,19 @@ class Index(ABC):
     def label_ranges(self, labels: np.ndarray) -> np.ndarray:
         """The lowest and the highest label under each node, for a task's `sift`."""
         return np.empty((0, 2), np.int32)
+
+    def labels(self, values: np.ndarray) -> Labels:
+        if len(values) == len(self):
+            values = np.concatenate([values, padded(0, UNLABELLED)], dtype=np.int32)
+        return Labels(values, self.label_ranges(values))
+
+    @cached_property
+    def row_numbers(self) -> Labels:
+        return self.labels(self.order)
+
+    def start_lists(self, positions: np.ndarray, distances: np.ndarray) -> np.ndarray:
+        """List each own row's nearest in one run of rows, if that pays; return the runs' starts."""
+        return np.empty(0, np.int32)
 
     def cells(self, limit: float) -> np.ndarray:
         """Nodes whose rows are all within the limit of each other: (node, start, stop), in order.

@@ -4,32 +4,11 @@ import numpy as np
 
 from klastra.compute import simd
 from klastra.compute.compilation import helper
-from klastra.compute.pairs import CHEBYSHEV, MANHATTAN
-from klastra.compute.tile import (
-    TILE_POINTS,
-    Tile,
-    chebyshev_tile,
-    lowest_of,
-    manhattan_tile,
-    product_tile,
-    rounded_difference_tile,
-    zero_tile,
-)
-from klastra.neighbors.screen import (
-    Screen,
-    first_useful_stage,
-)
+from klastra.compute.tile import TILE_POINTS, Tile, lowest_of, product_tile, zero_tile
+from klastra.neighbors.screen import Screen, first_useful_stage
 from klastra.neighbors.space import Group, Space, minkowski, set_limit, true_distance
-from klastra.neighbors.task import (
-    Task,
-    first_bits,
-    pop_bit,
-    take,
-    take_run,
-    wanted,
-)
-
-Four = tuple[int, int, int, int]
+from klastra.neighbors.task import Task, first_bits, pop_bit, take, take_run, wanted
+from klastra.neighbors.terms import Four, extend_tile
 
 
 @helper
@@ -83,12 +62,8 @@ def _measure(
         columns = done, simd.read(stages, stage)
         if screen is not None:
             tile = product_tile(run, first, size, group.points, four, columns, tile)
-        elif space.metric == MANHATTAN:
-            tile = manhattan_tile(run, first, size, group.points, four, columns, tile)
-        elif space.metric == CHEBYSHEV:
-            tile = chebyshev_tile(run, first, size, group.points, four, columns, tile)
         else:
-            tile = rounded_difference_tile(run, first, size, group.points, four, columns, tile)
+            tile = extend_tile(space.metric, run, first, size, group.points, four, columns, tile)
         simd.write(group.work, 0, simd.read(group.work, 0) + columns[1] - done)
         if screen is not None or stages.size > 1:
             reached = _reached(screen, tile, stage, start + at, group, four)

@@ -5,23 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from klastra.compute import simd
-from klastra.neighbors.index import Index
-from klastra.neighbors.task import SLOTS, bits_below, padded
-
-UNLABELLED = np.iinfo(np.int32).max
-
-
-class Labels(NamedTuple):
-    """By position, and padded; with their ranges by node."""
-
-    values: np.ndarray
-    ranges: np.ndarray
-
-    @classmethod
-    def of(cls, index: Index, values: np.ndarray) -> "Labels":
-        if len(values) == len(index):
-            values = np.concatenate([values, padded(0, UNLABELLED)], dtype=np.int32)
-        return cls(values, index.label_ranges(values))
+from klastra.neighbors.index import UNLABELLED, Index, Labels
+from klastra.neighbors.task import SLOTS, bits_below
 
 
 def find_lowest_labels(

@@ -1,6 +1,6 @@
 """Searches that scan lines of the distance matrix: given, or computed a chunk at a time.
 
-This serves precomputed distances, sparse rows and every metric without a tile. Each query meets
+This serves precomputed distances, sparse rows and every metric without a term. Each query meets
 every row, in the rows' own order. A row is always at distance 0 from itself; a pair that a sparse
 matrix leaves out, or whose distance is NaN, is never taken.
 """

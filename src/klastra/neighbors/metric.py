@@ -13,9 +13,16 @@ from typing import Any, Literal
 import numpy as np
 
 from klastra.compute.inputs import require
-from klastra.compute.pairs import EUCLIDEAN, require_finite_values, suits_tiles, tuned_metric
+from klastra.compute.pairs import (
+    CHEBYSHEV,
+    EUCLIDEAN,
+    require_finite_values,
+    suits_tiles,
+    tuned_metric,
+)
 from klastra.compute.rows import Rows, SparseRows, as_matrix, read_only
 from klastra.compute.sphere import unit_rows
+from klastra.neighbors.terms import CANBERRA, HAMMING
 
 ALIASES = {
     "p": "minkowski",
@@ -24,6 +31,7 @@ ALIASES = {
     "matching": "hamming",
     "sokalmichener": "rogerstanimoto",
 }
+_TERMS = {"canberra": CANBERRA, "hamming": HAMMING}
 
 NO_VOIDS = np.empty(0, bool)
 
@@ -38,6 +46,13 @@ class Metric:
     change: Callable[[np.ndarray], np.ndarray] | None = None
     power: float = 0.0
     """Minkowski's, where there is no tile for it but a tree can still search."""
+
+    @property
+    def term(self) -> int | None:
+        """What a tree adds up for each column, if one can search by this metric."""
+        if self.tile is not None or self.power:
+            return CHEBYSHEV if self.power else self.tile
+        return None if self.options or callable(self.name) else _TERMS.get(self.name)
 
     def prepare(self, X: Rows) -> tuple[Rows, np.ndarray]:
         """The rows to measure, and which of them are void: zero, and so without a direction."""

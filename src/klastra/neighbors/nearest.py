@@ -6,7 +6,7 @@ import numpy as np
 
 from klastra.compute import simd
 from klastra.neighbors.index import Index
-from klastra.neighbors.lowest import Labels, find_lowest_labels
+from klastra.neighbors.lowest import find_lowest_labels
 
 _SHIFT = 8
 
@@ -21,7 +21,8 @@ class Neighbors(NamedTuple):
 def find_nearest(index: Index, count: int, queries: Any = None) -> Neighbors:
     shape = len(queries or index), count
     found = Neighbors(np.empty(shape, np.int32), np.empty(shape))
-    index.search("nearest neighbours", _Nearest(*found), queries=queries)
+    known = np.empty(0, np.int32) if queries else index.start_lists(*found)
+    index.search("nearest neighbours", _Nearest(*found, known), queries=queries)
     return found
 
 
@@ -40,7 +41,7 @@ def nearest_row(index: Index, queries: Index) -> tuple[np.ndarray, np.ndarray]:
     rows = index.order.take(positions[:, 0])
     if (tied := np.flatnonzero(distances[:, 0] == distances[:, 1])).size:
         limits = np.nextafter(distances[:, 0], np.inf)
-        find_lowest_labels(index, limits, Labels.of(index, index.order), rows, tied, queries)
+        find_lowest_labels(index, limits, index.row_numbers, rows, tied, queries)
     return queries.by_row(index.metric.expand(distances[:, 0])), queries.by_row(rows)
 
 
@@ -49,18 +50,25 @@ class _Nearest(NamedTuple):
 
     positions: np.ndarray
     distances: np.ndarray
+    known: np.ndarray
+    """By query, the start of the run of rows that its list holds the nearest of. May be empty."""
 
     def for_block(self) -> "_Nearest":
         return self
 
     def begin(self, slot: int, query: int) -> float:
+        if self.known.size:
+            return simd.read(self.distances, (query, self.distances.shape[1] - 1))
         for at in range(self.positions.shape[1]):
             simd.write(self.positions, (query, at), -1)
             simd.write(self.distances, (query, at), np.inf)
         return np.inf
 
+    def wanted(self, slot: int, query: int, start: int) -> int:
+        return 0 if self.known.size and simd.read(self.known, query) == start else -1
+
     def take(self, slot: int, query: int, position: int, distance: float) -> float:
-        positions, distances = self
+        positions, distances = self.positions, self.distances
         at = last = positions.shape[1] - 1
         while at >= _SHIFT and simd.read(distances, (query, at - _SHIFT)) > distance:
             at -= _SHIFT

@@ -6,12 +6,6 @@ import numpy as np
 
 from klastra.compute import simd
 from klastra.compute.compilation import helper, kernel
-from klastra.compute.pairs import CHEBYSHEV, MANHATTAN
-from klastra.compute.tile import (
-    absolute_difference,
-    largest_difference,
-    rounded_square,
-)
 from klastra.neighbors.screen import (
     Screen,
     are_equal,
@@ -19,6 +13,7 @@ from klastra.neighbors.screen import (
     exact_square,
     screened_limit,
 )
+from klastra.neighbors.terms import extend
 from klastra.neighbors.tree import RIGHT, START, STOP, Tree
 
 RIGHT_ANGLE = 2.0
@@ -91,16 +86,6 @@ def set_limit(screen: Screen | None, group: Group, slot: int, limit: float) -> f
         reach = screened_limit(screen, limit, group.norms[len(screen.norms) - 1, slot])
     simd.write(group.reaches, slot, reach)
     return limit
-
-
-@helper
-def extend(metric: int, total: simd.Vector, one: simd.Vector, other: simd.Vector) -> simd.Vector:
-    """Add a column to a distance, rounding as the tiles do."""
-    if metric == MANHATTAN:
-        return absolute_difference(total, one, other)
-    if metric == CHEBYSHEV:
-        return largest_difference(total, one, other)
-    return rounded_square(total, one, other)
 
 
 @helper

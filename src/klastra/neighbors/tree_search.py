@@ -10,24 +10,12 @@ import numpy as np
 
 from klastra.compute import simd
 from klastra.compute.compilation import helper, kernel
-from klastra.compute.tile import (
-    TILE_POINTS,
-)
+from klastra.compute.tile import TILE_POINTS, rounded_square
 from klastra.neighbors.leaves import hand_over, meet
-from klastra.neighbors.screen import (
-    Screen,
-)
-from klastra.neighbors.space import Group, Space, enter, extend, set_limit, true_distance
-from klastra.neighbors.task import (
-    SLOTS,
-    Task,
-    begin,
-    end,
-    first_bits,
-    pop_bit,
-    sift,
-    take,
-)
+from klastra.neighbors.screen import Screen
+from klastra.neighbors.space import Group, Space, enter, set_limit, true_distance
+from klastra.neighbors.task import SLOTS, Task, begin, end, first_bits, pop_bit, sift, take
+from klastra.neighbors.terms import as_bound, extend
 from klastra.neighbors.tree import COLUMN, MOST_DEPTH, MOST_LEAF_ROWS, RIGHT, START, STOP
 
 
@@ -109,7 +97,7 @@ def _descend(
     while top and alive:
         top -= 1
         node, slots = simd.read(waiting, (top, 0)), simd.read(waiting, (top, 1)) & alive
-        slots = _within_reach(space, node, group, count, slots)
+        slots = _within_reach(space, screen, node, group, count, slots)
         while slots:
             slots = sift(task, nodes, node, slots)
             if space.is_pile.size and space.is_pile[node]:
@@ -133,12 +121,14 @@ def _descend(
             node, top = node + 1 if is_left else right, top + 1
             # On the way to the queries' own leaf every box is within reach.
             if not is_home:
-                slots = _within_reach(space, node, group, count, slots)
+                slots = _within_reach(space, screen, node, group, count, slots)
         is_home = False
 
 
 @helper
-def _within_reach(space: Space, node: int, group: Group, count: int, slots: int) -> int:
+def _within_reach(
+    space: Space, screen: Screen | None, node: int, group: Group, count: int, slots: int
+) -> int:
     """Those of the slots that reach the node's box."""
     boxes, width, bits = space.tree.boxes, simd.lane_count(group.lanes), 0
     for at in range(0, count, width):
@@ -147,7 +137,12 @@ def _within_reach(space: Space, node: int, group: Group, count: int, slots: int)
             lanes = simd.load(group.lanes, (column, at))
             inside = simd.maximum(lanes, simd.read(boxes, (node, 0, column)))
             inside = simd.minimum(inside, simd.read(boxes, (node, 1, column)))
-            total = extend(space.metric, total, lanes, inside)
+            if screen is None:
+                total = extend(space.metric, total, lanes, inside)
+            else:
+                total = rounded_square(total, lanes, inside)
+        if screen is None:
+            total = as_bound(space.metric, total, boxes.shape[2])
         bits |= simd.mask_bits(total < simd.load(group.reaches, at)) << at
     return slots & bits
 

@@ -7,8 +7,9 @@ import numpy as np
 
 from klastra.compute.pairs import require_finite_values
 from klastra.compute.rows import Rows, as_rows, values_of
+from klastra.neighbors.index import Labels
 from klastra.neighbors.kept import KeptRows
-from klastra.neighbors.lowest import Labels, find_lowest_labels
+from klastra.neighbors.lowest import find_lowest_labels
 from klastra.neighbors.metric import Metric
 
 
@@ -29,7 +30,7 @@ class CoreRows(KeptRows):
 
     @cached_property
     def _by_position(self) -> Labels:
-        return Labels.of(self.index, self.index.by_position(self.labels))
+        return self.index.labels(self.index.by_position(self.labels))
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"labels": self.labels}

@@ -18,8 +18,8 @@ from klastra.compute.compilation import kernel
 from klastra.compute.rows import Rows, entry, entry_range
 from klastra.neighbors.choice import index_for
 from klastra.neighbors.grid import GridIndex
-from klastra.neighbors.index import Index
-from klastra.neighbors.lowest import UNLABELLED, Labels, find_lowest_labels
+from klastra.neighbors.index import UNLABELLED, Index
+from klastra.neighbors.lowest import find_lowest_labels
 from klastra.neighbors.matrix_index import GivenIndex
 from klastra.neighbors.metric import Metric
 from klastra.neighbors.union_find import by_first_row, number_sets
@@ -61,7 +61,7 @@ def _search(
             return None
         labels = parents
         cores, others = _label_cores(index, labels)
-        find_lowest_labels(index, np.array([limit]), Labels.of(index, cores), labels, others)
+        find_lowest_labels(index, np.array([limit]), index.labels(cores), labels, others)
     return index.order, labels, cores
 
 

@@ -13,8 +13,8 @@ import numpy as np
 from klastra.cluster.density.condensed import condense
 from klastra.cluster.density.extraction import Rule, choose_clusters, level_ratios, lowest_levels
 from klastra.compute.rows import Rows, SparseRows, values_of
-from klastra.neighbors.choice import build_index, made_undirected, subset
-from klastra.neighbors.metric import Metric, require_square
+from klastra.neighbors.choice import index_for, spanning_index, subset
+from klastra.neighbors.metric import Metric, choose_metric, require_square
 from klastra.neighbors.nearest import nearest_row
 from klastra.neighbors.spanning import SpanningTree, find_spanning_tree
 from klastra.neighbors.union_find import by_first_row, components
@@ -65,7 +65,7 @@ class Hierarchy(NamedTuple):
 
         rows, options = X if is_present.all() else subset(X, present, present, name), options.copy()
         missing_core = options.pop("max_distance", 0) or np.inf
-        index = made_undirected(build_index(rows, name, options))
+        index = spanning_index(rows, choose_metric(rows, name, options))
         weights = index.by_position(weights)
         tree = find_spanning_tree(index, min_samples, weights, alpha, missing_core)
         _check_connected(tree, min_samples, is_given and isinstance(X, SparseRows))
@@ -73,9 +73,8 @@ class Hierarchy(NamedTuple):
         positions, gaps = np.zeros(len(codes), np.int32), np.zeros(len(codes))
         positions[present.take(index.order)] = np.arange(len(index))
         if (weightless := np.flatnonzero((codes == 0) & ~is_present)).size:
-            distances, nearest = nearest_row(
-                index, index.arrange(subset(X, weightless, present, name))
-            )
+            hosts, guests = index_for(rows, index.metric), subset(X, weightless, present, name)
+            distances, nearest = nearest_row(hosts, hosts.arrange(guests))
             positions[weightless] = positions[present[nearest]]
             gaps[weightless] = distances / alpha
         return cls(tree, weights, alpha, is_present, codes, positions, gaps), rows, index.metric

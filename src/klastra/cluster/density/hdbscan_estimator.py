@@ -141,7 +141,9 @@ class HDBSCAN(SearchingClusterer):
         with thread_limit(self.n_jobs):
             rows = check_rows(X, self, reset=False)
             labels = find_unusable(rows).astype(np.intp)
-            if (usable := np.flatnonzero(labels == 0)).size:
+            if len(self._reaches) == 1:  # The fit found only noise.
+                labels[labels == 0] = NOISE
+            elif (usable := np.flatnonzero(labels == 0)).size:
                 gaps, nearest = self._kept.nearest(take(rows, usable) if labels.any() else rows)
                 found = self._kept_labels[nearest]
                 is_near = gaps / self._hierarchy.alpha <= self._reaches[found]

@@ -10,15 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from klastra.cluster.hierarchy.line_cache import GONE, LANES, LineCache, Shelf, merge_lines, refresh
+from klastra.cluster.hierarchy.line_cache import GONE, LineCache, Shelf, merge_lines, refresh
 from klastra.cluster.hierarchy.lines import Lines
 from klastra.cluster.hierarchy.merging import Clusters, merge_above
 from klastra.compute import simd
 from klastra.compute.compilation import helper, kernel
 from klastra.compute.progress import report
+from klastra.neighbors.whole import LINE_MULTIPLE
 
 _CHAINS = 64
-
 _FEW_COLUMNS = 1024
 
 
@@ -33,6 +33,19 @@ class _Chains(NamedTuple):
     found_at: np.ndarray
     """How many merges were logged when the nearest was found, or -1."""
     changed_at: np.ndarray
+
+    @classmethod
+    def of(cls, count: int, columns: int) -> "_Chains":
+        marks = np.full(columns, -1), np.zeros(columns, np.int64)
+        waits = np.full(count, -1), np.empty((count, 2), np.int64)
+        return cls(*waits, np.zeros(columns, np.int64), np.empty(columns), *marks)
+
+
+def merge_by_matrix(clusters: Clusters, values: np.ndarray) -> None:
+    """For single rows whose lines are all given. The lines are used up."""
+    shelf = Shelf.of(clusters, np.arange(len(values)), values)
+    shelf.slots[:] = shelf.heads
+    _advance(clusters, shelf, _Chains.of(1, len(values)), len(values) - 1)
 
 
 def merge_by_chain(clusters: Clusters, lines: Lines) -> None:
@@ -51,9 +64,7 @@ def merge_by_chain(clusters: Clusters, lines: Lines) -> None:
 
 def _merge_until(goal: int, clusters: Clusters, cache: LineCache, count: int) -> None:
     columns = len(cache.shelf.heads)
-    marks = np.full(columns, -1), np.zeros(columns, np.int64)
-    waits = np.full(count, -1), np.empty((count, 2), np.int64)
-    chains, pace = _Chains(*waits, np.zeros(columns, np.int64), np.empty(columns), *marks), 16.0
+    chains, pace = _Chains.of(count, columns), 16.0
     while (merged := int(clusters.merged[0])) < goal:
         report("merges", merged, len(clusters.counts) - 1)
         stop = min(goal, merged + 2**25 // columns + 1)  # So that Ctrl-C is seen.
@@ -111,9 +122,9 @@ def _start_of(shelf: Shelf, chains: _Chains, chain: int) -> int:
 @helper
 def _lowest(shelf: Shelf, cluster: int) -> tuple[int, float]:
     line, nearest, value = shelf.lines[shelf.slots[cluster]], 0, np.inf
-    for start in range(0, line.size, LANES):
-        if simd.mask_bits(simd.load(line, start, LANES) < value):
-            for column in range(start, start + LANES):
+    for start in range(0, line.size, LINE_MULTIPLE):
+        if simd.mask_bits(simd.load(line, start, LINE_MULTIPLE) < value):
+            for column in range(start, start + LINE_MULTIPLE):
                 is_lower = simd.read(line, column) < value
                 nearest, value = (column, simd.read(line, column)) if is_lower else (nearest, value)
     return nearest, value

@@ -21,7 +21,8 @@ class Dendrogram(NamedTuple):
     def of_edges(cls, ends: np.ndarray, heights: np.ndarray, order: np.ndarray) -> "Dendrogram":
         """Merge the clusters at the ends of each edge in turn. `order` gives each end's row."""
         merges = cls(np.empty((len(ends), 2), np.intp), heights, np.empty(len(ends), np.int32))
-        nodes = np.column_stack([order, np.ones_like(order)]).astype(np.uint32)
+        nodes = np.ones((len(order), 2), np.uint32)
+        nodes[:, 0] = order
         _merge(ends, np.arange(len(order), dtype=np.int32), nodes, merges)
         return merges
 

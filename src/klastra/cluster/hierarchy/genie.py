@@ -15,8 +15,9 @@ from klastra.cluster.hierarchy.estimator_base import HierarchicalClusterer
 from klastra.compute import simd
 from klastra.compute.compilation import helper, kernel
 from klastra.compute.inputs import check_rows, require, require_integer, require_number
-from klastra.neighbors.choice import build_index, made_undirected
+from klastra.neighbors.choice import spanning_index
 from klastra.neighbors.kept import KeptRows
+from klastra.neighbors.metric import choose_metric
 from klastra.neighbors.spanning import find_spanning_tree
 from klastra.neighbors.union_find import find
 
@@ -69,7 +70,7 @@ class Genie(HierarchicalClusterer):
         with self._fitting():
             rows = check_rows(X, self)
             require_enough_rows(rows.shape[0], self.n_clusters)
-            index = made_undirected(build_index(rows, self.metric, self.metric_params or {}))
+            index = spanning_index(rows, choose_metric(rows, self.metric, self.metric_params or {}))
             tree = find_spanning_tree(index)
             order = merge_order(tree.ends, self.gini_threshold)
             self.distances_ = tree.weights.take(order)
@@ -105,7 +106,7 @@ def _order_merges(
     order: np.ndarray,
 ) -> None:
     """`find(unused, edge)` is the first unused edge from that one on."""
-    rows, smallest, resume = sets.size, 1, 0
+    rows, smallest, largest, resume = sets.size, 1, 1, 0
     gaps = _tally(tallies, 1, rows, 0, 0)  # The sum of all differences between two sizes.
     for merge in range(rows - 1):
         clusters = rows - merge
@@ -122,9 +123,11 @@ def _order_merges(
         order[merge], unused[edge] = edge, edge + 1
         one, other = find(sets, ends[edge, 0]), find(sets, ends[edge, 1])
         size, rest = sizes[one] + sizes[other], rows - sizes[one] - sizes[other]
-        gaps += _tally(tallies, sizes[one], -1, clusters, rows)
-        gaps += _tally(tallies, sizes[other], -1, clusters - 1, rows - sizes[one])
-        gaps += _tally(tallies, size, 1, clusters - 2, rest)
+        largest = max(largest, size)
+        used = tallies[: largest + 1]
+        gaps += _tally(used, sizes[one], -1, clusters, rows)
+        gaps += _tally(used, sizes[other], -1, clusters - 1, rows - sizes[one])
+        gaps += _tally(used, size, 1, clusters - 2, rest)
         sets[max(one, other)], sizes[min(one, other)] = min(one, other), size
 
 

@@ -16,13 +16,12 @@ from klastra.compute import simd
 from klastra.compute.blocks import block_pass, round_up, split
 from klastra.compute.compilation import helper, kernel
 from klastra.compute.progress import report
+from klastra.neighbors.whole import LINE_MULTIPLE
 
 ABSENT, GONE = -1, -2
-LANES = 32
-"""Lines are padded with infinity to a multiple of this."""
 
 _MOST_VALUES = 2**25
-MOST_WHOLE = math.isqrt(_MOST_VALUES) - LANES
+MOST_WHOLE = math.isqrt(_MOST_VALUES) - LINE_MULTIPLE
 """Up to this many clusters, all lines fit."""
 _LEAST_LINES = 256
 _BATCH = 64
@@ -46,12 +45,22 @@ class Shelf(NamedTuple):
     logged: np.ndarray
     clock: np.ndarray
 
+    @classmethod
+    def of(cls, clusters: Clusters, heads: np.ndarray, lines: np.ndarray) -> "Shelf":
+        """No line is filled yet."""
+        size, weights = len(heads), clusters.weights.take(heads)
+        marks = np.full(size, ABSENT), np.zeros(size, np.int64), np.zeros(size, np.int64)
+        counters = np.zeros(1, np.int64), np.zeros(1, np.int64)
+        return cls(
+            clusters.linkage, lines, heads, weights, *marks, np.empty(size, _MERGE), *counters
+        )
+
 
 class LineCache:
     def __init__(self, clusters: Clusters, lines: Lines) -> None:
         self._clusters, self._source = clusters, lines
         heads = np.flatnonzero(clusters.counts)
-        width = round_up(len(heads), LANES)
+        width = round_up(len(heads), LINE_MULTIPLE)
         self._store = np.empty(min(max(_MOST_VALUES // width, _LEAST_LINES), len(heads)) * width)
         self.shelf = self._arrange(heads)
         if len(self.shelf.lines) == len(heads):
@@ -95,21 +104,11 @@ class LineCache:
         _move_lines(old.lines, old.slots[columns[cached]], columns, new.lines)
 
     def _arrange(self, heads: np.ndarray) -> Shelf:
-        clusters, size, width = self._clusters, len(heads), round_up(len(heads), LANES)
+        clusters, size, width = self._clusters, len(heads), round_up(len(heads), LINE_MULTIPLE)
         heads = heads[(clusters.counts[heads] > 1).argsort(kind="stable")]
         self._source.fix(heads)
-        return Shelf(
-            clusters.linkage,
-            self._store[: min(len(self._store) // width, size) * width].reshape(-1, width),
-            heads,
-            clusters.weights.take(heads),
-            np.full(size, ABSENT),
-            np.zeros(size, np.int64),
-            np.zeros(size, np.int64),
-            np.empty(size, _MERGE),
-            np.zeros(1, np.int64),
-            np.zeros(1, np.int64),
-        )
+        lines = self._store[: min(len(self._store) // width, size) * width].reshape(-1, width)
+        return Shelf.of(clusters, heads, lines)
 
     def _fill_all(self) -> None:
         """Where all lines fit, each pair is measured once."""
@@ -161,8 +160,8 @@ def _move_lines(old: np.ndarray, slots: np.ndarray, columns: np.ndarray, new: np
     for at in range(slots.size):
         for column in range(columns.size):
             simd.write(line, (0, column), simd.read(old, (slots[at], simd.read(columns, column))))
-        for column in range(0, new.shape[1], LANES):
-            simd.store(new, (at, column), simd.load(line, (0, column), LANES))
+        for column in range(0, new.shape[1], LINE_MULTIPLE):
+            simd.store(new, (at, column), simd.load(line, (0, column), LINE_MULTIPLE))
     simd.release(line)
 
 

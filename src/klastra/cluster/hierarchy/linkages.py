@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import squareform
 
-from klastra.cluster.hierarchy.chain import merge_by_chain
+from klastra.cluster.hierarchy.chain import merge_by_chain, merge_by_matrix
 from klastra.cluster.hierarchy.connectivity import edge_lengths
 from klastra.cluster.hierarchy.constrained import merge_along
 from klastra.cluster.hierarchy.dendrogram import Dendrogram
@@ -31,6 +31,7 @@ from klastra.neighbors.choice import index_for, matrix_index_for, subset, suits_
 from klastra.neighbors.metric import Metric, choose_metric, dense
 from klastra.neighbors.nearest import nearest_row
 from klastra.neighbors.symmetry import from_upper_triangle
+from klastra.neighbors.whole import suits_whole, whole_matrix
 
 LINKAGES = ("ward", "average", "complete", "single")
 _KINDS = {"ward": WARD, "average": AVERAGE, "complete": COMPLETE}
@@ -94,6 +95,8 @@ def build_dendrogram(X: Rows, method: str, metric: Metric, weights: np.ndarray) 
         return single_linkage(X, metric)
     if metric.name == "precomputed" and isinstance(X, SparseRows):
         raise ValueError(f"The {method} linkage needs all distances, which a sparse matrix lacks.")
+    if not weights.size and suits_whole(X, metric):
+        return _from_whole_matrix(X, _KINDS[method], metric)
     kind, (weights, unit) = _KINDS[method], _normalised(weights, X.shape[0])
     points = _as_points(X, kind, metric, weights)
     if points and kind == AVERAGE and points.tile == EUCLIDEAN and not points.is_rooted:
@@ -107,13 +110,12 @@ def build_dendrogram(X: Rows, method: str, metric: Metric, weights: np.ndarray) 
         merge_by_chain(clusters, MatrixLines(clusters, weights, index))
         metric = index.metric
     is_reduced = not points.is_rooted if points else metric.form != "squared"
-    order = clusters.values.argsort(kind="stable")
-    heights = clusters.values.take(order)
+    ends, heights = clusters.lowest_first()
     if kind == WARD:
         heights = np.sqrt(heights) * math.sqrt(unit)
     elif is_reduced:
         heights = metric.expand(heights)
-    return _in_order(clusters.ends.take(order, axis=0), heights)
+    return _in_order(ends, heights)
 
 
 def build_dendrogram_along(
@@ -135,6 +137,13 @@ def build_dendrogram_along(
     return _in_order(clusters.ends, heights)
 
 
+def _from_whole_matrix(X: Rows, kind: int, metric: Metric) -> Dendrogram:
+    clusters, reduced = Clusters.of_rows(kind, np.ones(X.shape[0]), None), whole_matrix(X, metric)
+    merge_by_matrix(clusters, metric.expand(reduced) if kind == AVERAGE else reduced)
+    ends, values = clusters.lowest_first()
+    return _in_order(ends, values if kind == AVERAGE else metric.expand(values))
+
+
 def _normalised(weights: np.ndarray, size: int) -> tuple[np.ndarray, float]:
     """Weights below 2, so that no product overflows; and their unit."""
     if not weights.size:
@@ -145,10 +154,11 @@ def _normalised(weights: np.ndarray, size: int) -> tuple[np.ndarray, float]:
 
 def _as_points(X: Rows, kind: int, metric: Metric, weights: np.ndarray) -> Points | None:
     """The rows as points for a tile, if the linkage can be had from its distances."""
-    if metric.power or not suits_tree(X, metric) or (kind == AVERAGE and metric.form == "angle"):
+    if metric.tile is None or not suits_tree(X, metric):
+        return None
+    if kind == AVERAGE and metric.form == "angle":
         return None
     rows, is_void = metric.prepare(X)
-    assert metric.tile is not None
     is_rooted = kind == AVERAGE and metric.tile == EUCLIDEAN and metric.form == "squared"
     return None if is_void.size else Points(_centred(rows), weights, metric.tile, is_rooted)
 

@@ -58,6 +58,11 @@ class Clusters(NamedTuple):
             np.zeros(1, np.int64),
         )
 
+    def lowest_first(self) -> tuple[np.ndarray, np.ndarray]:
+        """The ends and the values of all merges."""
+        order = self.values.argsort(kind="stable")
+        return self.ends.take(order, axis=0), self.values.take(order)
+
     def members(self, heads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rows of some clusters, one cluster after another, and where each starts."""
         edges = np.zeros(len(heads) + 1, np.int64)

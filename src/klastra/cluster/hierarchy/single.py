@@ -9,10 +9,11 @@ from klastra.compute.rows import Rows, sparse_rows
 from klastra.neighbors.choice import index_for
 from klastra.neighbors.metric import Metric
 from klastra.neighbors.spanning import find_spanning_tree
+from klastra.neighbors.whole import WholeIndex, suits_whole
 
 
 def single_linkage(X: Rows, metric: Metric) -> Dendrogram:
-    index = index_for(X, metric)
+    index = WholeIndex(X, metric) if suits_whole(X, metric) else index_for(X, metric)
     tree = find_spanning_tree(index)
     # The order of two children decides the clusters' numbers. scikit-learn's depends on the metric.
     if metric.name not in VALID_METRICS["ball_tree"]:

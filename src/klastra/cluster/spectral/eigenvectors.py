@@ -38,8 +38,10 @@ def lowest_eigenvectors(
         images = graph.multiply(scaled)[:, : vectors.shape[1]]
         return np.subtract(vectors, np.divide(images, roots, out=images), out=images)
 
+    transposed = known.T
+
     def deflate(vectors: np.ndarray) -> np.ndarray:
-        vectors -= known @ (known.T @ vectors)
+        vectors -= known @ (transposed @ vectors)
         return vectors
 
     levels = Level(graph, masses, width + int(np.count_nonzero(np.bincount(components) > 1)))

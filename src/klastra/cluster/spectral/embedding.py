@@ -12,13 +12,14 @@ import numpy as np
 
 from klastra.cluster.spectral.eigenvectors import lowest_eigenvectors
 from klastra.cluster.spectral.graph import Graph
+from klastra.compute.compilation import kernel
 from klastra.compute.progress import warn
 from klastra.compute.rows import Rows, take
 from klastra.compute.threads import single_blas_thread
 from klastra.neighbors.choice import build_index
 from klastra.neighbors.nearest import nearest_row
-from klastra.neighbors.spanning import find_spanning_tree
-from klastra.neighbors.union_find import components as join_pairs
+from klastra.neighbors.spanning import edges_between
+from klastra.neighbors.union_find import find, join, number_sets
 
 _SMALL = 0.1  # of the smallest component that could have a vector of its own
 
@@ -71,21 +72,21 @@ def _group_components(components: np.ndarray, count: int, X: Rows | None) -> np.
     if X is None:  # With nothing to go by, the smallest make up one group.
         links = np.column_stack([by_size[:-1], by_size[1:]])
     else:
-        index = build_index(X, "euclidean", {})
-        links = index.by_position(components)[find_spanning_tree(index).ends]
-        links = links[links[:, 0] != links[:, 1]]
-    parents, is_large = list(range(len(sizes))), (sizes >= _SMALL * sizes[by_size[-count]]).tolist()
+        links = edges_between(build_index(X, "euclidean", {}), components)
+    groups = np.arange(len(sizes), dtype=np.int32)
+    is_large = sizes >= _SMALL * sizes[by_size[-count]]
+    _join_along(links.astype(np.int32), is_large, len(sizes) - count, groups)
+    number_sets(groups)
+    return groups[components]
 
-    def root(member: int) -> int:
-        while parents[member] != member:
-            parents[member] = member = parents[parents[member]]
-        return member
 
-    taken: list[tuple[int, int]] = []
-    for may_join_large in (False, True):
-        for one, other in (map(root, link) for link in links.tolist()):
-            is_barred = is_large[one] and is_large[other] and not may_join_large
-            if one != other and not is_barred and len(sizes) - len(taken) > count:
-                parents[other], is_large[one] = one, is_large[one] or is_large[other]
-                taken.append((one, other))
-    return join_pairs(len(sizes), np.array(taken, np.int32))[0][components]
+@kernel
+def _join_along(links: np.ndarray, is_large: np.ndarray, joins: int, parents: np.ndarray) -> None:
+    """Go through the links twice. Only the second time may two large sets join."""
+    for at in range(2 * len(links)):
+        link = links[at % len(links)]
+        one, other = find(parents, link[0]), find(parents, link[1])
+        is_barred = is_large[one] and is_large[other] and at < len(links)
+        if joins and one != other and not is_barred:
+            is_large[join(parents, one, other)] = is_large[one] or is_large[other]
+            joins -= 1
