@@ -255,6 +255,38 @@ def test_oversized_files_are_refused(monkeypatch):
             typed(Path(name))
 
 
+def test_a_sheet_is_refused_by_its_filled_cells_before_it_is_loaded(monkeypatch):
+    book = openpyxl.load_workbook(workbook(Data=[["a"], [1], [5]]))
+    book.active["CV300000"].number_format = "0.0"
+    book.save("t.xlsx")
+    assert typed(Path("t.xlsx")).height == 2
+    book.active["CV300000"] = 1
+    book.save("t.xlsx")
+    monkeypatch.setattr("klastra.tables.sheets._values", None)
+    with pytest.raises(ValueError, match=r"sheet 'Data'.* 300,000 rows by 100 columns"):
+        typed(Path("t.xlsx"))
+
+
+@pytest.mark.parametrize("mark", ".,")
+def test_durations_in_text_are_seconds(mark):
+    cells = ["1:23:00", f"0:00:07{mark}25", "-0:01:00", "120:00:00", "2 days, 1:00:00", "NA", "0"]
+    rows = [f"{cell};{n * n}{mark}5" for n, cell in enumerate([*cells, "-1 days +23:00:00"])]
+    Path("t.csv").write_text("\n".join(["time;x", *rows]))
+    chosen = tables.choose_columns(tables.read_table(Path("t.csv")))
+    assert chosen.typed["time"].to_list() == [4980, 7.25, -60, 432_000, 176_400, None, 0, -3600]
+    assert chosen.notations["time"].unit == ""
+
+
+def test_endless_dates_and_half_emoji_are_read():
+    days = pl.Series("day", [19_000, 2**31 - 1, -(2**31) + 1]).cast(pl.Date)
+    ends = [datetime(2022, 1, 8), datetime(9999, 12, 31, 23, 59, 59), datetime(1, 1, 1)]
+    assert typed(days.to_frame())["day"].to_list() == ends
+    text = pl.DataFrame({"day": ["2022-01-08T00:00+00:00", "9999-12-31T23:00-05:00"]})
+    assert typed(text)["day"].to_list() == ends[:2]
+    Path("t.jsonl").write_text('{"\\ud83d": "a\\ud83d"}')
+    assert tables.read_table(Path("t.jsonl")).cells.to_dict(as_series=False) == {"?": ["a?"]}
+
+
 def test_a_format_loads_its_libraries_only_when_met():
     np.save("t.npy", np.eye(3))
     code = (

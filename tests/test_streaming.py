@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import shutil
 import signal
 import socket
 import subprocess
@@ -21,6 +22,7 @@ from klastra import tables
 from klastra.analysis.explanation.conditions import all_hold
 from klastra.cli import app
 from klastra.metrics import matched_accuracy
+from klastra.tables import budget, parquet
 from klastra.tables.streams import delimited, runners, stream
 
 pytestmark = pytest.mark.usefixtures("without_verdicts")
@@ -244,11 +246,114 @@ def test_noise_alignment_and_given_values_count_over_all_rows():
     labels, summary = analysis.labels, analysis.summary
     assert 0 < summary.noise_rows == np.count_nonzero(labels < 0)
     assert np.mean((labels == older.predict(frame))[labels >= 0]) > 0.99
-    assert "eps" in summary.notes[-1]
+    assert summary.notes[-1].startswith("eps was applied to the sample")
     assert summary.truth.ari == pytest.approx(adjusted_rand_score(kinds, labels))
     assert summary.truth.matched_accuracy == pytest.approx(matched_accuracy(kinds, labels))
     assert summary.target.means[0] == pytest.approx(spend[labels == 0].mean())
     assert f"of the {frame.height:,} rows" in klastra.plot.scatter(analysis).to_json()
+
+
+def test_a_named_algorithm_gets_all_rows_if_the_machine_holds_them(monkeypatch):
+    path = write(customers(3_000), "t.parquet")
+    expected = klastra.analyze(path, **QUICK)
+    monkeypatch.setattr(budget, "_DEFAULT", 10**5)
+    whole = klastra.analyze(path, **QUICK)
+    assert np.array_equal(whole.anomaly_scores, expected.anomaly_scores)
+    assert "read whole" in whole.summary.notes[0]
+    Path("memory.max").write_text("1000000\n")
+    monkeypatch.setattr(budget, "_CONTAINER_LIMITS", ["memory.max", "missing"])
+    assert klastra.analyze(path, **QUICK).summary.sample
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "parameters", "count"),
+    [
+        ("hdbscan", {"min_cluster_size": 900}, 3),
+        ("dbscan", {"eps": 0.15, "min_samples": 180}, 3),
+        ("ward", {"distance_threshold": 60.0}, 3),
+    ],
+)
+def test_settings_that_count_rows_refer_to_all_rows(algorithm, parameters, count):
+    """On the sample as they stand, these would give one cluster or none."""
+    path = write(customers().select("x", "y").drop_nulls(), "t.parquet")
+    whole, streamed = (
+        klastra.analyze(path, algorithm=algorithm, parameters=parameters, memory=memory)
+        for memory in (None, "100KB")
+    )
+    assert streamed.summary.sample and streamed.summary.n_clusters == count
+    assert adjusted_rand_score(whole.labels, streamed.labels) > 0.95
+    assert streamed.summary.parameters.items() >= parameters.items()
+
+
+def test_a_count_too_low_for_the_sample_is_refused_with_a_budget_that_serves():
+    path = write(customers(), "t.csv")
+    with pytest.raises(ValueError, match=r"min_samples=9 .* set 45 or more") as refusal:
+        klastra.analyze(path, algorithm="dbscan", parameters={"min_samples": 9}, memory=TINY)
+    assert not tables.open_table(path, {"memory": str(refusal.value).split()[-1]})[1]
+
+
+@pytest.mark.parametrize("suffix", [".parquet", ".csv"])
+def test_mistakes_are_refused_before_any_pass(suffix, monkeypatch):
+    path = write(customers(), f"year=1/t{suffix}").partition("/")[0]
+    klastra.analyze(customers(300).rename({"y": "z"}), **QUICK).save("out")
+    write(customers(300), f"old/clustered{suffix}")
+    monkeypatch.setattr(tables, "open_table", None)
+    for arguments, cause in [
+        *((f"run {path} {one} year,z", "no column") for one in ("--truth", "--target")),
+        (f"run {path} --exclude year,z", "no column 'z';"),
+        (f"score {path} --labels kind --columns x,z", "no column 'z';"),
+        (f"run {path} --role x=nmber", "--role must be"),
+        (f"run {path} --out old", "exists"),
+        (f"predict out {path}", "no column 'z';"),
+        (f"predict out {path} --out out/model.klastra --overwrite", "the input itself"),
+    ]:
+        assert cause in invoke(*arguments.split(), "--memory", TINY).stderr
+
+
+@pytest.mark.parametrize("source", ["t.csv", "t.csv.gz", "parts"])
+@pytest.mark.parametrize("error", [0, 0.01])
+def test_a_closing_row_of_sums_is_no_data(source, error):
+    frame = customers().select("x", "y", "shop")
+    frame = frame.vstack(frame.select(pl.col("x", "y").sum() * (1 + error), shop=None))
+    write_parts(frame, ".csv"), write(frame, "t.csv")
+    Path("t.csv.gz").write_bytes(gzip.compress(Path("t.csv").read_bytes()))
+    sample, rows = tables.open_table(source, {"memory": "100KB"})
+    assert sample.total_rows == tables.read_table(Path("t.csv")).cells.height == ROWS + bool(error)
+    rows.write(Path("out"), pl.DataFrame({"new": range(sample.total_rows)}))
+    assert pl.read_csv("out")["new"].null_count() == (not error)
+
+
+def test_a_huge_row_group_is_read_a_few_columns_at_a_time(monkeypatch):
+    frame = customers().rename({"y": "^y$", "x": ""})
+    monkeypatch.setattr(parquet, "_FETCHED_BYTES", 30_000)
+    path = Path(write(frame, "t.parquet"))
+    assert 1 < parquet._columns_at_once(path) < frame.width
+    _, rows = tables.open_table(path, {"memory": TINY})
+    rows.write(Path("out"), added := pl.DataFrame({"new": range(ROWS)}))
+    assert pl.read_parquet("out").equals(frame.hstack(added))
+
+
+def test_text_that_starts_late_counts_towards_the_budget():
+    note = pl.when(pl.col("serial") > 2_000).then(pl.format("{}" + "a" * 2_000, "serial"))
+    frame = customers().with_columns(note=note)
+    assert budget.need_of_files([Path(write(frame, "t.parquet"))]) > frame.estimated_size()
+
+
+def test_named_files_are_not_lost_nor_linked_ones_doubled():
+    names = ["_a.csv", ".cache/b.csv", "one/clustered.csv", "two/clustered.csv"]
+    for name in (
+        *names,
+        *(f"{run}/{end}" for run in ("one", "two") for end in ("summary.json", "model.klastra")),
+    ):
+        write(customers(300), name)
+    Path("latest.csv").symlink_to("_a.csv")
+    files = tables.find_files([*names[:3], "latest.csv"])
+    assert [part.name for part in files.parts] == names[:2]
+    assert names[2] in files.notes[0]
+    assert [part.name for part in tables.find_files(names[2:]).parts] == names[2:]
+    write(customers(300), "lake/_delta_log/0.parquet"), write(customers(300), "lake/0.parquet")
+    with pytest.raises(ValueError, match="Delta Lake"):
+        tables.find_files("lake")
 
 
 LINES = [f'{row},{row % 7}.5,"Zoë said\n""{row}"", twice"' for row in range(1_500)]
@@ -404,6 +509,13 @@ def test_an_input_that_has_changed_is_not_written():
     assert not Path("out").exists()
 
 
+def test_a_change_amid_a_pass_is_named_as_the_cause(monkeypatch):
+    _, rows = tables.open_table(write(customers(), "t.csv"), {"memory": "100KB"})
+    monkeypatch.setattr(stream, "report", lambda *_: write(customers(300), "t.csv"))
+    with pytest.raises(ValueError, match="has changed"):
+        rows.write(Path("out"), pl.DataFrame({"new": range(ROWS)}))
+
+
 # One process for each command would spend most of its time on imports, so they are forked, before
 # Polars has started a thread.
 DISASTERS = """
@@ -416,64 +528,58 @@ from klastra.tables.streams import delimited, stream
 stream.SAMPLE_ROWS, stream._LEAST_PIECE_NEED, delimited._HEAD_BYTES = 1_000, 5e5, 0
 treatment.judge_labels = lambda *_: "weak"
 signal.signal(signal.SIGINT, signal.default_int_handler)
-disaster, *commands = sys.argv[1:]
 
 def strike(stage, done, total):
     if (stage, done) == ("writing the rows", 2):
-        if disaster == "full disk":
+        if disaster == "full-disk":
             resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
+        elif disaster == "closed-pipe":
+            ends = os.pipe()
+            os.dup2(ends[1], 1), os.close(ends[0])
         else:
             os.kill(os.getpid(), getattr(signal, disaster))
 
 stream.report = strike
-for command in commands:
+for disaster, *command in map(str.split, sys.argv[1:]):
     if not os.fork():
-        sys.argv[1:] = [*command.split(), "--memory", "1MB", "--overwrite"]
+        sys.argv[1:] = [*command, "--memory", "1MB", "--overwrite"]
         main()
     print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
 """
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")
-@pytest.mark.parametrize(
-    ("disaster", "status", "suffix"),
-    [
-        ("SIGKILL", -9, ".csv"),
-        ("SIGINT", 128 + signal.SIGINT, ".parquet"),
-        ("full disk", 1, ".parquet"),
-    ],
-)
-def test_a_disaster_while_writing_leaves_the_earlier_results(disaster, status, suffix):
-    path = write(customers(), f"t{suffix}")
-    klastra.analyze(write(customers(300), f"old{suffix}"), **QUICK).save("out")
-    before = {one: one.read_bytes() for one in Path("out").iterdir()}
-    commands = [
-        f"run {path} --out out --algorithm kmeans --k 3",
-        f"predict out {path} --out out/clustered{suffix}",
+def test_a_disaster_while_writing_leaves_the_earlier_results():
+    run, predict = (
+        "run t{1} --out {0} --algorithm kmeans --k 3",
+        "predict {0} t{1} --out {0}/clustered{1}",
+    )
+    cases = [
+        ("SIGKILL", run, ".csv", -signal.SIGKILL),
+        ("SIGTERM", run, ".parquet", 128 + signal.SIGTERM),
+        ("SIGINT", predict, ".parquet", 128 + signal.SIGINT),
+        ("full-disk", predict, ".parquet", 1),
+        ("closed-pipe", predict, ".csv", 0),  # which is no failure
     ]
-    program = [sys.executable, "-c", DISASTERS, disaster, *commands]
+    for suffix in (".csv", ".parquet"):
+        write(customers(), f"t{suffix}")
+        klastra.analyze(write(customers(300), f"old{suffix}"), **QUICK).save(suffix)
+    commands = [f"{name} {command.format(name, suffix)}" for name, command, suffix, _ in cases]
+    for name, _, suffix, _ in cases:
+        shutil.copytree(suffix, name)
+    program = [sys.executable, "-c", DISASTERS, *commands]
     result = subprocess.run(program, capture_output=True, text=True, timeout=300)
-    assert result.stdout.split() == [str(status)] * 2, result.stderr
-    assert result.stderr.count("error: cannot write") == 2 * (disaster == "full disk")
+    assert result.stdout.split() == [str(case[-1]) for case in cases], result.stderr
+    assert result.stderr.count("error: cannot write") == result.stderr.count("klastra: error") == 1
     assert "Traceback" not in result.stderr
-    left = [one for one in Path("out").iterdir() if disaster != "SIGKILL" or one.name[0] != "."]
-    assert {one: one.read_bytes() for one in left} == before
-
-
-def test_a_closed_pipe_is_no_failure():
-    path = write(customers(300), "t.csv")
-    klastra.analyze(path, **QUICK).save("out")
-    command = [sys.executable, "-m", "klastra", "predict", "out", path]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-        process.stdout.close()
-        assert b"pipe" not in process.stderr.read().lower()
-    assert process.returncode == 0
+    for name, _, suffix, status in cases:
+        left = [one for one in Path(name).iterdir() if name != "SIGKILL" or one.name[0] != "."]
+        before = {one.name: one.read_bytes() for one in Path(suffix).iterdir()}
+        assert ({one.name: one.read_bytes() for one in left} == before) == bool(status)
 
 
 @pytest.mark.xdist_group("dask")
-@pytest.mark.parametrize(
-    ("suffix", "memory"), [(".parquet", TINY), (".csv", TINY), (".csv", "1GB")]
-)
+@pytest.mark.parametrize(("suffix", "memory"), [(".parquet", "1GB"), (".csv", TINY)])
 def test_a_cluster_gives_the_local_result(client, suffix, memory):
     from distributed import get_task_stream
 

@@ -22,7 +22,6 @@ _RESERVED = {
     "n_components": "there is one for each cluster; give their number with --k",
     "compute_labels": "every row is labelled",
 }
-_BY_DENSITY = ("eps", "min_samples", "min_cluster_size", "max_cluster_size", "distance_threshold")
 
 
 class Fit(NamedTuple):
@@ -57,11 +56,6 @@ class Method:
             **algorithm.adapt(rows, self.settings),
             **self.settings,
         }
-
-    def sampling_notes(self) -> list[str]:
-        names = ", ".join(name for name in _BY_DENSITY if name in self.settings)
-        note = f"The settings ({names}) were applied to the sample, which is sparser than all rows."
-        return [note] if names else []
 
     def fit(self, matrix: np.ndarray, count: int | None = None, **start: Any) -> Fit:
         """`start` is handed to the estimator too, but is no parameter to report."""

@@ -96,7 +96,7 @@ def explain(
     typical = typical_rows(nearest, pl.DataFrame([c for c in table if c.name in shown]), lines)
 
     numbers = pl.DataFrame([clustered[one.name] for one in typed if one.dtype == pl.Float64])
-    means, medians = (_each(numbers, segments, one) for one in (pl.all().mean(), pl.all().median()))
+    means, medians = _means(numbers, segments), _each(numbers, segments, pl.all().median())
     overall = means_and_deviations(numbers)
     profiles = tuple(
         Profile(
@@ -145,6 +145,17 @@ def _blanks(typed: pl.DataFrame, used: Collection[str]) -> np.ndarray:
         if values.has_nulls() and values.name in used:
             blanks += values.is_null().to_numpy()
     return blanks
+
+
+def _means(numbers: pl.DataFrame, segments: Segments) -> list[dict[str, float | None]]:
+    """Not by Polars, whose threads add in an order that changes from run to run."""
+    means: list[dict[str, float | None]] = [{} for _ in segments.clusters]
+    for column in numbers:
+        sums = segments.total(column.fill_null(0).to_numpy()).tolist()
+        counts = segments.total(column.is_not_null().to_numpy()).tolist()
+        for own, total, count in zip(means, sums, counts, strict=True):
+            own[column.name] = total / count if count else None
+    return means
 
 
 def _each(

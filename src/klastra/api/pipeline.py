@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -193,6 +193,7 @@ def analyze(
     memory : str or int, optional
         The budget, such as "4GB", or in bytes; by default 1 GB. A table that would take more is
         streamed: the clusters are sought on a sample, and all rows are labelled and counted.
+        With a named algorithm, the default yields to the machine's memory.
     encoding, delimiter, decimal : str, optional
         The file's text encoding, field delimiter and decimal mark. Detected by default.
     date_order : {"dmy", "mdy", "ymd"}, optional
@@ -215,12 +216,15 @@ def analyze(
     choices = Reading(**reading, columns=columns, exclude=exclude, roles=roles)
     preparing = Preparing(files, scale, outcomes, choices)
     with connected(scheduler) as client, thread_limit(method.settings.get("n_jobs")):
-        (cells, stream), sample = preparing.open(source, client), None
+        (cells, stream), sample = (
+            preparing.open(source, client, prefers_whole=algorithm != "auto"),
+            None,
+        )
         if stream:
             from klastra.api.streaming import Sampled  # here, since small tables need none of it
 
-            sample = Sampled.of(cells, stream, preparing)
-            cells = sample.table
+            sample = Sampled.of(cells, stream, preparing, method)
+            cells, method = sample.table, sample.method
         precedent = older._precedent(cells, files or source, reading) if older else None
         table = sample.prepared if sample else preparing.prepare(cells)
         del cells  # which are the largest thing in memory
@@ -229,7 +233,6 @@ def analyze(
         rows: Held | Spooled = Held(found, table.original)
         if sample:
             rows, stored, summary, encoded = sample.label_all(stored, summary, encoded, bool(older))
-            summary = replace(summary, notes=(*summary.notes, *method.sampling_notes()))
     return Analysis(rows, names, Model(stored), summary, files, encoded, request)
 
 

@@ -18,8 +18,9 @@ from klastra.compute.progress import report
 from klastra.metrics.partition import NOISE
 from klastra.tables import FileReading
 from klastra.tables.blank_rows import blank_row_notes, count_blank_rows
-from klastra.tables.names import listing, match_name
+from klastra.tables.names import listing, match_name, resolve_names
 from klastra.tables.streams.runners import connected
+from klastra.tables.values import MISFIT
 
 if TYPE_CHECKING:
     from klastra.tables.streams.stream import Stream
@@ -98,7 +99,7 @@ class Model:
         """
         model, source = self._stored.frozen, tables.files_behind(rows, reading) or rows
         with connected(scheduler) as client:
-            table, stream = tables.open_table(source, reading, client)
+            table, stream = self._open(source, reading, client)
             if stream:
                 return self._assign(source, [table], stream, reading).labels
         typed = self._typed(self._named(table, source), model.encoding.roles, reading)
@@ -110,7 +111,7 @@ class Model:
         """As `predict`, but with each row's confidence and anomaly score, and the rows' drift."""
         source = tables.files_behind(rows, reading) or rows
         with connected(scheduler) as client:
-            *opened, stream = tables.open_table(source, reading, client)
+            *opened, stream = self._open(source, reading, client)
             return self._assign(source, opened, stream, reading)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> Path:
@@ -121,15 +122,22 @@ class Model:
             save_model(stage / target.name, self._stored)
         return target
 
+    def _open(
+        self, source: Any, reading: FileReading, client: Any
+    ) -> "tuple[tables.Table, Stream | None]":
+        """A missing column is refused before a large table is read."""
+        names = tables.names_ahead(tables.find_files(source), reading)
+        if names and not _is_nameless(names, source):
+            resolve_names(self.columns, names, MISFIT)
+        return tables.open_table(source, reading, client)
+
     def _assign(
         self, source: Any, opened: list[Any], stream: "Stream | None", reading: FileReading
     ) -> Assignments:
         """The table is taken out of `opened`, so that its text cells can be let go."""
         stored, model = self._stored, self._stored.frozen
-        is_nameless, (names, renamings) = (
-            _is_nameless(opened[0], source),
-            added_names(opened[0].cells.columns),
-        )
+        is_nameless = _is_nameless(opened[0].cells.columns, source)
+        names, renamings = added_names(opened[0].cells.columns)
         table = self._named(opened.pop(), source)
         typed = self._typed(table, model.encoding.roles, reading)
         notes = *table.notes, *stored.layout.unit_notes(table, model.encoding.roles)
@@ -170,7 +178,8 @@ class Model:
         return Precedent(labels, nearest, model.clusters, model.next_number, tuple(notes))
 
     def _named(self, table: tables.Table, source: Any) -> tables.Table:
-        return self._stored.layout.named(table) if _is_nameless(table, source) else table
+        is_nameless = _is_nameless(table.cells.columns, source)
+        return self._stored.layout.named(table) if is_nameless else table
 
     def _typed(self, table: tables.Table, roles: Any, reading: FileReading) -> pl.DataFrame:
         layout = self._stored.layout
@@ -209,8 +218,8 @@ def check_output(
     return target
 
 
-def _is_nameless(table: tables.Table, source: Any) -> bool:
+def _is_nameless(names: list[str], source: Any) -> bool:
     """Whether it is an array with no names of its own."""
     is_file = isinstance(source, tables.Files) and results.rows_suffix(source) == ".npy"
     is_array = is_file or isinstance(source, np.ndarray | list | tuple)
-    return is_array and table.cells.columns == tables.unique_names([None] * table.cells.width)
+    return is_array and names == tables.unique_names([None] * len(names))

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import polars as pl
@@ -12,6 +12,7 @@ from klastra.analysis.encoded import Encoded
 from klastra.analysis.profiles import Explanation, Profile, explain
 from klastra.analysis.treatment import first_choice, with_treatments
 from klastra.analysis.validation import Agreement, Prediction, agreement_with, prediction_of
+from klastra.report.command import listed
 from klastra.tables.blank_rows import blank_row_notes, count_blank_rows
 from klastra.tables.names import resolve_names
 
@@ -106,12 +107,18 @@ class Preparing:
     """Whether every column is a number to be used as it stands."""
 
     def open(
-        self, source: Any, client: Any = None, whole_for: str | None = None
+        self, source: Any, client: Any = None, **whole: Any
     ) -> "tuple[tables.Table, Stream | None]":
-        """As `tables.open_table`."""
+        """As `tables.open_table`. A wrong name is refused before a large table is read."""
         own = Reading.__optional_keys__ - tables.FileReading.__optional_keys__
         reading: Any = {name: value for name, value in self.reading.items() if name not in own}
-        return tables.open_table(self.files or source, reading, client, whole_for)
+        if names := tables.names_ahead(self.files, reading):
+            for use, name in self.outcomes.items():
+                if isinstance(name, str):
+                    resolve_names(name, names, f"--{use}")
+            columns, exclude = self.reading.get("columns"), self.reading.get("exclude")
+            tables.check_choices(names, columns, exclude, self.reading.get("roles") or {})
+        return tables.open_table(self.files or source, reading, client, **whole)
 
     def prepare(self, table: tables.Table) -> Prepared:
         reading, scale = self.reading, self.scale
@@ -162,5 +169,6 @@ def prepare_whole(
     source: Any, command: str, scale: str, reading: Reading, as_given: bool = False, **outcomes: Any
 ) -> Prepared:
     """For a command that needs all rows in memory."""
+    reading = cast(Reading, {name: listed(value) for name, value in reading.items()})
     preparing = Preparing(tables.find_files(source), scale, outcomes, reading, as_given)
     return preparing.prepare(preparing.open(source, whole_for=command)[0])

@@ -9,12 +9,14 @@ import polars as pl
 
 from klastra import tables
 from klastra.analysis.encoded import Encoded
+from klastra.analysis.method import Method
 from klastra.analysis.model.anomalies import find_anomalies
 from klastra.analysis.model.drift import Observed, observe
 from klastra.analysis.model.frozen import Labelled
 from klastra.analysis.model.storage import Stored
 from klastra.analysis.streamed.census import Census
 from klastra.analysis.streamed.rare_rows import with_rare_rows
+from klastra.analysis.streamed.settings import Thinned
 from klastra.analysis.streamed.whole import SAMPLED_FIGURES, of_all_rows
 from klastra.analysis.summary import Sample, Summary
 from klastra.api.added import Spooled
@@ -36,15 +38,23 @@ class Sampled:
 
     table: tables.Table
     prepared: Prepared
+    method: Method
+    _thinned: Thinned
     _stream: Stream
     _reader: PieceReader
     _given: pl.DataFrame | None
 
     @classmethod
-    def of(cls, drawn: tables.Table, stream: Stream, preparing: Preparing) -> "Sampled":
+    def of(
+        cls, drawn: tables.Table, stream: Stream, preparing: Preparing, asked: Method
+    ) -> "Sampled":
+        thinned = Thinned(asked, drawn.cells.height / stream.starts[-1], stream.need)
+        method = thinned.method()
         first = preparing.prepare(drawn)
         reader = _reader(drawn, first.chosen, preparing)
-        table, is_drawn = with_rare_rows(drawn, first.chosen, reader, stream, first.scale)
+        # A rescued group has more than its share of rows, and would pass for a larger one.
+        scale = None if thinned.counts else first.scale
+        table, is_drawn = with_rare_rows(drawn, first.chosen, reader, stream, scale)
         prepared = replace(preparing.prepare(table), is_drawn=is_drawn)
         given = [
             read_column(values, use).cells[use]
@@ -52,7 +62,8 @@ class Sampled:
             if np.ndim(values)
         ]
         reader = _reader(table, prepared.chosen, preparing)
-        return cls(table, prepared, stream, reader, pl.DataFrame(given) if given else None)
+        outcomes = pl.DataFrame(given) if given else None
+        return cls(table, prepared, method, thinned, stream, reader, outcomes)
 
     def label_all(
         self, stored: Stored, summary: Summary, encoded: Encoded, keeps_numbers: bool
@@ -78,10 +89,13 @@ class Sampled:
         anomalies = find_anomalies(
             model, cast(pl.DataFrame, encoded.cells), encoded.matrix, found, encoded.lines
         )
+        parameters = self._thinned.for_all_rows(summary.parameters)
+        blank_rows = blank_row_notes(int(totals.sums["empty",].sum()))
         summary = replace(
             of_all_rows(summary, census, totals, numbers),
             anomalies=tuple(map(encoded.located, anomalies)),
-            notes=(*summary.notes, *blank_row_notes(int(totals.sums["empty",].sum()))),
+            parameters=parameters,
+            notes=(*summary.notes, *blank_rows, *self._thinned.notes(parameters)),
             sample=Sample(len(table.is_drawn), int(table.is_drawn.sum()), SAMPLED_FIGURES),
         )
         return rows, stored, summary, encoded

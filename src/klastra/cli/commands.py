@@ -119,7 +119,7 @@ def predict(
             from klastra import api
 
             loaded = api.load(model)
-            api.check_output(out, file, model, overwrite=overwrite)
+            api.check_output(out, file, loaded._path, overwrite=overwrite)
             found = loaded.assign(file, scheduler=scheduler, **reading)
             written = found.save(out, overwrite=overwrite)
         terminal.show_drift(found.drift, found.notes, written, json)

@@ -1,11 +1,11 @@
 """Read a table, give each column a role, encode the rows as a matrix, and write them back."""
 
 from klastra.tables.categories import category_key
-from klastra.tables.columns import ChosenColumns, Column, Notation, choose_columns
+from klastra.tables.columns import ChosenColumns, Column, Notation, check_choices, choose_columns
 from klastra.tables.encoding import Encoding
 from klastra.tables.files import Files, find_files
 from klastra.tables.formats import output_suffix, suits_output
-from klastra.tables.opening import files_behind, open_table
+from klastra.tables.opening import files_behind, names_ahead, open_table
 from klastra.tables.outcomes import Classes, Target, locate, read_classes, read_target
 from klastra.tables.scaling import standard_deviation
 from klastra.tables.sources import FileReading, read_table
@@ -25,10 +25,12 @@ __all__ = [
     "Table",
     "Target",
     "category_key",
+    "check_choices",
     "choose_columns",
     "files_behind",
     "find_files",
     "locate",
+    "names_ahead",
     "open_table",
     "output_suffix",
     "read_as",

@@ -120,6 +120,24 @@ def choose_columns(
     return ChosenColumns(columns, typed, pl.DataFrame(values), *reader.settled, notations)
 
 
+def check_choices(
+    names: list[str],
+    include: Iterable[str] | None,
+    exclude: Iterable[str] | None,
+    roles: Mapping[str, str],
+) -> tuple[dict[str, Role], dict[str, str]]:
+    """By the table's own names: the roles that are given, and why columns are to be left out."""
+    asked = dict(
+        zip(resolve_names(roles, names, "--role"), map(_role, roles.values()), strict=True)
+    )
+    given: dict[str, Role] = {name: role for name, role in asked.items() if role != "left out"}
+    included = set(names if include is None else resolve_names(include, names, "--columns"))
+    excluded = resolve_names(() if exclude is None else exclude, names, "--exclude")
+    excluded += [name for name in asked if name not in given]
+    reasons = dict.fromkeys(set(names) - included, "not among the chosen columns")
+    return given, reasons | dict.fromkeys(excluded, "excluded on request")
+
+
 def _plan(
     table: Table,
     include: Iterable[str] | None,
@@ -130,15 +148,8 @@ def _plan(
     keep_placeholders: bool,
 ) -> dict[str, _Plan]:
     names = table.cells.columns
-    asked = dict(
-        zip(resolve_names(roles, names, "--role"), map(_role, roles.values()), strict=True)
-    )
-    given = {name: role for name, role in asked.items() if role != "left out"}
-    included = set(names if include is None else resolve_names(include, names, "--columns"))
-    excluded = resolve_names(() if exclude is None else exclude, names, "--exclude")
-    excluded += [name for name in asked if name not in given]
-    reasons = dict.fromkeys(set(names) - included, "not among the chosen columns")
-    reasons |= dict.fromkeys(excluded, "excluded on request") | dict(aside)
+    given, reasons = check_choices(names, include, exclude, roles)
+    reasons |= aside
     scores = set(screening.earlier_scores(names))
     plans = {}
     for name in names:

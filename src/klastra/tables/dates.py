@@ -42,6 +42,21 @@ _ENDINGS = {"seconds": ":%S", "fraction": "%.f", "utc": "Z", "zone": "%:z"}
 _CENTURY_PIVOT = 30
 _EXCEL_DAYS_BEFORE_1970 = 25_569
 _MICROSECONDS_PER_DAY = 86_400e6
+SECONDS_OF_CALENDAR = (-62_135_596_800, 253_402_300_799)
+"""From 1970 to the start of the year 1, and to the end of 9999."""
+TICKS_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
+
+
+def as_moments(dates: pl.Series) -> pl.Series:
+    """In UTC. One beyond Python's calendar, as a database's infinity is, goes to the end of it."""
+    ticks, (first, last) = dates.to_physical().cast(pl.Int64), SECONDS_OF_CALENDAR
+    if isinstance(dates.dtype, pl.Datetime):
+        rate = TICKS_PER_SECOND[dates.dtype.time_unit]
+    else:
+        ticks, rate = ticks * 86_400, 1
+    if rate > 10**6:
+        return (ticks // (rate // 10**6)).cast(DATETIME)
+    return (ticks.clip(first * rate, last * rate) * (10**6 // rate)).cast(DATETIME)
 
 
 def parse_dates(text: pl.Series, order: str) -> pl.Series:
@@ -54,7 +69,8 @@ def parse_dates(text: pl.Series, order: str) -> pl.Series:
     if rest.is_empty():
         return plain
     dates = _parts(rest).select(_day(order) + _time_of_day()).to_series()
-    return plain.fill_null(text.replace_strict(rest, dates, default=None, return_dtype=DATETIME))
+    others = text.replace_strict(rest, dates, default=None, return_dtype=DATETIME)
+    return as_moments(plain.fill_null(others))
 
 
 def looks_like_date(text: pl.Series) -> pl.Series:
@@ -100,7 +116,7 @@ def _parse_like_first(text: pl.Series, order: str) -> pl.Series:
     if found["time"]:
         layout += f"{found['time']}%H:%M"
     layout += "".join(directive for part, directive in _ENDINGS.items() if found[part])
-    dates = text.str.to_datetime(layout, time_unit="us", strict=False).dt.replace_time_zone(None)
+    dates = as_moments(text.str.to_datetime(layout, time_unit="us", strict=False))
     # %Y would take the 24 of 1/2/24 for the year 24.
     return dates.set((dates.dt.year() < 1000).fill_null(False), None)
 

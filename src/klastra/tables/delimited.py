@@ -25,7 +25,7 @@ _PLAIN = Storage("utf-8", "", False)
 
 @dataclass(frozen=True)
 class Grid:
-    """What the top of a file settles for all its rows."""
+    """What holds for all rows of a file. Its top settles all but the last field."""
 
     dialect: Dialect
     header: int
@@ -39,6 +39,8 @@ class Grid:
     written_width: int
     """A header may end with a delimiter that the rows lack."""
     notes: tuple[str, ...]
+    sums_line: int = 0
+    """That of a closing row of sums, if it took all pieces to tell it."""
 
     @property
     def names(self) -> list[str]:
@@ -117,7 +119,7 @@ def read_delimited(path: Path, reading: FileReading) -> Table:
 
 
 def find_grid(
-    top: bytes, dialect: Dialect, header: int | None, is_end: bool, like: Grid | None
+    top: bytes, dialect: Dialect, header: int | None, is_end: bool, like: Grid | None = None
 ) -> Grid:
     """For one of several files, whose header, if it has one, should be `like` another's."""
     records, cells = read_records(top, dialect)
@@ -175,7 +177,9 @@ def _grid(
 
 def _table(records: pl.DataFrame, cells: pl.DataFrame, grid: Grid, is_end: bool) -> Table:
     lines = records["line"]
-    is_data, remarks = find_data(cells, lines, _is_skipped(records), grid.above, "line", is_end)
+    is_data, remarks = find_data(
+        cells, lines, _is_skipped(records), grid.above, "line", is_end, grid.sums_line
+    )
     rows, cells = records.filter(is_data), cells.filter(is_data)
     _check_widths(rows, cells, grid, is_end)
     cells = cells[:, : grid.width]

@@ -6,16 +6,19 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 from klastra.tables.formats import format_of, source_stem, table_rank
 from klastra.tables.names import listing
+from klastra.tables.table import unique_names, valid_text
 
 _PATTERN = re.compile(r"[*?[]")
 _KEY = re.compile(r"([^=]+)=(.*)")
 _HIVE_BLANK = "__HIVE_DEFAULT_PARTITION__"
+_DELTA_LOG = "_delta_log"
 _MARKS_OF_RESULTS = ("summary.json", "model.klastra")
 _OF_RESULTS = re.compile(r"clustered\..*|summary\.json|model\.klastra|report\.html")
 
@@ -42,6 +45,12 @@ class Files:
     @property
     def paths(self) -> list[Path]:
         return [part.path for part in self.parts]
+
+    def keys_beside(self, names: list[str]) -> dict[str, str]:
+        """The column's name for each key of key=value folders that is none of the files' own."""
+        keys = self.parts[0].keys
+        pairs = zip(keys, unique_names(keys), strict=True)
+        return {key: name for key, name in pairs if name not in names}
 
 
 def find_files(source: Any) -> Files | None:
@@ -94,12 +103,19 @@ def _of_several(found: list[Path], shown: str) -> Files:
         path.stat()  # which refuses a missing one
     found = [Path(os.path.abspath(path)) for path in found]  # noqa: PTH100 (links keep their names)
     root = Path(os.path.commonpath([path if path.is_dir() else path.parent for path in found]))
-    every = dict.fromkeys(file for path in found for file in _walk(path, root))
-    paths, others = _tables_among([path for path in every if path.stat().st_size], shown)
+    # A shell's pattern brings these along. If there is nothing else, they are what was meant.
+    passed = [path for path in found if _is_by_product(path, root)]
+    passed = passed if len(passed) < len(found) else []
+    every: dict[Path, Path] = {}
+    for path in filterfalse(set(passed).__contains__, found):
+        for file in _walk(path):
+            every.setdefault(file.resolve(), file)  # A link to a part is no further part.
+    paths, others = _tables_among([path for path in every.values() if path.stat().st_size], shown)
+    others += filter(table_rank, passed)
     while _KEY.fullmatch(root.name):
         root = root.parent
     names = listing([path.relative_to(root).as_posix() for path in others], limit=5)
-    notes = (f"Files that were not read, being of another kind: {names}.",) if others else ()
+    notes = (f"Files that were not read, as no parts of the table: {names}.",) if others else ()
     parts = [_part(path, root) for path in paths]
     for part in parts:
         if list(part.keys) != list(parts[0].keys):
@@ -112,21 +128,28 @@ def _of_several(found: list[Path], shown: str) -> Files:
     return Files(tuple(parts), root.name or "table", None, notes)
 
 
-def _walk(path: Path, root: Path) -> Iterator[Path]:
-    """Without hidden files, those that programs leave for themselves, and earlier results."""
-    steps = path.relative_to(root).parts
-    if any(step[0] == "." or (step[0] == "_" and "=" not in step) for step in steps):
-        return
-    if path.is_dir():
-        if not (path.is_symlink() and path.resolve() in map(Path.resolve, path.parents)):
-            for child in sorted(path.iterdir(), key=_natural):
-                yield from _walk(child, root)
-    elif not (_OF_RESULTS.fullmatch(path.name) and _holds_results(path.parent)):
+def _walk(path: Path) -> Iterator[Path]:
+    if not path.is_dir():
         yield path
+    elif (path / _DELTA_LOG).is_dir():
+        raise ValueError(
+            f"{path.name} is a Delta Lake table, whose files also hold deleted and replaced rows: "
+            "export it to Parquet"
+        )
+    elif not (path.is_symlink() and path.resolve() in map(Path.resolve, path.parents)):
+        for child in sorted(path.iterdir(), key=_natural):
+            if not (child.name.startswith(".") or _is_by_product(child, path)):
+                yield from _walk(child)
 
 
-def _holds_results(folder: Path) -> bool:
-    return all((folder / name).exists() for name in _MARKS_OF_RESULTS)
+def _is_by_product(path: Path, root: Path) -> bool:
+    """Whether a program left it for itself, as _SUCCESS or _temporary/, or it is a run's result."""
+    steps = path.relative_to(root).parts
+    own = steps[:-1] if table_rank(path) else steps
+    if any(step.startswith("_") and "=" not in step for step in own):
+        return True
+    marks = (path.with_name(name).exists() for name in _MARKS_OF_RESULTS)
+    return bool(_OF_RESULTS.fullmatch(path.name)) and all(marks)
 
 
 def _tables_among(paths: Sequence[Path], shown: str) -> tuple[list[Path], list[Path]]:
@@ -146,7 +169,7 @@ def _tables_among(paths: Sequence[Path], shown: str) -> tuple[list[Path], list[P
 
 
 def _part(path: Path, root: Path) -> Part:
-    name = path.relative_to(root)
+    name = Path(valid_text(str(path.relative_to(root))))
     pairs = filter(None, map(_KEY.fullmatch, name.parent.parts))
     keys = {unquote(one[1]): None if one[2] == _HIVE_BLANK else unquote(one[2]) for one in pairs}
     return Part(path, name.as_posix(), keys)

@@ -1,5 +1,6 @@
 """Take a caller's data frame or array as a table."""
 
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,8 +10,8 @@ import numpy as np
 import polars as pl
 
 from klastra.compute.inputs import refuse_dask
-from klastra.tables.dates import DATETIME
-from klastra.tables.objects import as_cells, split_values
+from klastra.tables.dates import TICKS_PER_SECOND, as_moments
+from klastra.tables.objects import as_cells, split_values, strings
 from klastra.tables.table import Table, literal_name, unique_names
 
 
@@ -77,12 +78,10 @@ def cells_of(series: pl.Series) -> pl.Series | None:
         return series
     if dtype.is_numeric():
         return series if dtype == pl.Float32 else series.cast(pl.Float64)
-    if dtype == pl.Duration:
-        return series.dt.total_microseconds() / 1e6
-    if dtype == pl.Datetime:
-        return series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).cast(DATETIME)
-    if dtype == pl.Date:
-        return series.cast(DATETIME)
+    if isinstance(dtype, pl.Duration):
+        return series.to_physical() / TICKS_PER_SECOND[dtype.time_unit]
+    if dtype in (pl.Datetime, pl.Date):
+        return as_moments(series)
     text = series.cast(pl.String)
     return text.str.to_titlecase() if dtype == pl.Boolean else text
 
@@ -125,11 +124,16 @@ def _from_vector(values: np.ndarray) -> _Column:
     if kind in "iuf":
         is_odd = kind == "f" and plain.itemsize not in (4, 8)
         dtype = np.float64 if is_odd else plain.dtype.newbyteorder("=")
-        cells = pl.Series(plain.astype(dtype), nan_to_null=True)
+        with np.errstate(all="ignore"):  # Too large a value is refused later, by name.
+            cells = pl.Series(plain.astype(dtype), nan_to_null=True)
     elif kind == "M":
-        cells = pl.Series(plain.astype("datetime64[us]"))
+        cells = as_moments(pl.Series(plain.astype("datetime64[us]")))
     elif kind == "m":
-        cells = pl.Series(plain / np.timedelta64(1, "s"), nan_to_null=True)
+        is_uneven = np.datetime_data(plain.dtype)[0] in ("Y", "M")
+        spans = plain.astype("timedelta64[s]") if is_uneven else plain
+        cells = pl.Series(spans / np.timedelta64(1, "s"), nan_to_null=True)
+    elif kind in "SU":
+        cells = strings(_texts(plain))
     else:
         cells = pl.Series(plain.astype(str), dtype=pl.String)
     if np.ma.is_masked(values):
@@ -137,9 +141,18 @@ def _from_vector(values: np.ndarray) -> _Column:
     return _Column(cells, cells)
 
 
+def _texts(plain: np.ndarray) -> list[str]:
+    if plain.dtype.kind == "S":
+        return [one.decode(errors="replace") for one in plain.tolist()]
+    text = np.ascontiguousarray(plain, plain.dtype.newbyteorder("="))
+    if text.view(np.uint32).max(initial=0) > sys.maxunicode:
+        raise ValueError("the array is damaged: its text is not Unicode")
+    return list(text.tolist())
+
+
 def _from_objects(values: list[Any]) -> _Column:
     split = split_values(values)
     if not split["number"].count():
         return _Column(split["text"], split["text"])
-    shown = pl.Series([None if value is None else str(value) for value in values], dtype=pl.String)
+    shown = strings([None if value is None else str(value) for value in values])
     return _Column(as_cells(split), shown)

@@ -1,14 +1,14 @@
 """Find the table in a grid of text cells: its header, and totals or a footer below it."""
 
-import math
 import re
 from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
 
+from klastra.tables import sums
 from klastra.tables.dates import looks_like_date
-from klastra.tables.numbers import DECIMAL_MARKS, looks_numeric, parse_numbers, tidy
+from klastra.tables.numbers import looks_numeric, tidy
 from klastra.tables.remarks import Remarks
 
 HEAD_ROWS = 200
@@ -74,11 +74,13 @@ def _is_numbering(row: tuple[str | None, ...]) -> bool:
     return are_years or numbers == list(range(len(numbers)))
 
 
-def _closing_rows(cells: pl.DataFrame) -> Iterator[str]:
+def _closing_rows(cells: pl.DataFrame, lines: pl.Series, sums_line: int) -> Iterator[str]:
     """What each row at the end holds that is no data, from the last one up."""
-    while (is_total := _ends_with_totals(cells)) or _ends_with_footer(cells):
+    for end in range(cells.height, 1, -1):
+        is_total = lines[end - 1] == sums_line or _ends_with_totals(cells[:end])
+        if not (is_total or _ends_with_footer(cells[:end])):
+            return
         yield "totals" if is_total else "a footer"
-        cells = cells[:-1]
 
 
 def _ends_with_footer(cells: pl.DataFrame) -> bool:
@@ -114,20 +116,8 @@ def _ends_with_totals(cells: pl.DataFrame) -> bool:
     labelled = (cells[:, index] for index in is_label.arg_true())
     if any(text.str.to_lowercase().eq(text[-1].lower()).sum() == 1 for text in labelled):
         return True
-    numeric = last.str.contains(r"^\W*\d").arg_true()
-    # With few rows or one column, a true row can equal the sum by chance.
-    if cells.height < 10 or len(numeric) < 2:
-        return False
-    return all(_ends_with_sum(tidy(cells[:, index])) for index in numeric)
-
-
-def _ends_with_sum(text: pl.Series) -> bool:
-    marks = [mark for mark in DECIMAL_MARKS if parse_numbers(text[-1:], mark).count()]
-    readings = (parse_numbers(text, mark).fill_null(0) for mark in marks)
-    return any(
-        values[:-1].ne(0).sum() > 1 and math.isclose(values[-1], values[:-1].sum(), rel_tol=1e-4)
-        for values in readings
-    )
+    places = sums.telling_columns(cells)
+    return bool(places) and all(sums.ends_with_sum(cells[:, place]) for place in places)
 
 
 def header_notes(header: int, headings: tuple[str | None, ...], line_word: str) -> Iterator[str]:
@@ -148,13 +138,17 @@ def find_data(
     header: int,
     line_word: str,
     is_end: bool = True,
+    sums_line: int = 0,
 ) -> tuple[pl.Series, Remarks]:
-    """Which rows are data. The header's line is 0 if there is none; only an end has a footer."""
+    """Which rows are data. The header's line is 0 if there is none; only an end has a footer.
+
+    A piece of a file cannot tell a row of sums by itself, and is given its line.
+    """
     is_data, blank = ~is_blank & (lines > header), int((is_blank & (lines > header)).sum())
     if not is_data.any():
         return is_data, Remarks(blank)
     rows, row_lines = cells.filter(is_data), lines.filter(is_data)
-    contents = list(_closing_rows(rows))[::-1] if is_end else []
+    contents = list(_closing_rows(rows, row_lines, sums_line))[::-1] if is_end else []
     end = rows.height - len(contents)
     closing = zip((f"{line_word} {line}" for line in row_lines[end:]), contents, strict=True)
     doubtful = row_lines[:end].filter(_labelled_as_totals(rows[:end]))

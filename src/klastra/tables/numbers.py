@@ -1,4 +1,4 @@
-"""Turn text into numbers as people write them: 1,234.5 or 1.234,5, $12, 40%, 39.1 mm."""
+"""Turn text into numbers as people write them: 1,234.5 or 1.234,5, $12, 40%, 39.1 mm, 1:23:00."""
 
 import re
 from itertools import islice
@@ -29,6 +29,11 @@ _DASHES = {
 }
 _SAME_UNITS = {"EUR": "€", "USD": "$", "US$": "$", "GBP": "£", "JPY": "¥"}
 _PLAIN = r"^[-+]?[0-9.,]*([0-9][eE][-+]?[0-9]+)?$"
+# With two parts, 1:23 could be in hours or in minutes.
+_DURATION = (
+    r"^(?:(?P<days>-?[0-9]{1,6}) days?,? \+?|(?P<minus>-))?(?P<hours>[0-9]{1,7})"
+    r":(?P<minutes>[0-5][0-9]):(?P<seconds>[0-5][0-9](?:[.,][0-9]+)?)$"
+)
 _AMBIGUOUS = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 
 
@@ -81,12 +86,25 @@ def unit_of(text: pl.Series) -> str:
 
 
 def _normalised(text: pl.Series) -> pl.Series:
-    """With each minus sign in front, and digits for a dash that stands for zeros."""
+    """With each minus sign in front, digits for a dash that stands for zeros, and no durations."""
     text = text.str.normalize("NFKC").str.replace("−", "-", literal=True)
     if text.str.contains(r"[-–]\D*$").any():
         for pattern, replacement in _DASHES.items():
             text = text.str.replace(pattern, replacement)
-    return text
+    return _in_seconds(text) if text.str.contains(_DURATION).any() else text
+
+
+def _in_seconds(text: pl.Series) -> pl.Series:
+    """Durations as 4980000000e-6, which is the same under either decimal mark."""
+    days, hours, minutes, seconds = (
+        pl.col(part).str.replace(",", ".").cast(pl.Float64)
+        for part in ("days", "hours", "minutes", "seconds")
+    )
+    total = ((days.fill_null(0) * 24 + hours) * 60 + minutes) * 60 + seconds
+    micro = (total * 1e6).round().cast(pl.Int64)
+    spelled = pl.format("{}{}e-6", pl.col("minus").fill_null(""), micro)
+    parts = text.str.extract_groups(_DURATION).struct.unnest()
+    return parts.select(spelled.alias(text.name)).to_series().fill_null(text)
 
 
 def _units(text: pl.Series) -> pl.Series:

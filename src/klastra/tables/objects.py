@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from klastra.tables.numbers import looks_numeric, tidy
+from klastra.tables.table import valid_text
 
 _NOTHING = type(None)
 
@@ -27,12 +28,14 @@ def split_values(values: Sequence[Any]) -> pl.DataFrame:
         text = values
     elif others := types - numeric:
         text = [str(value) if type(value) in others else None for value in values]
-    return pl.DataFrame(
-        [
-            pl.Series("number", numbers, pl.Float64).fill_nan(None),
-            pl.Series("text", text, pl.String),
-        ]
-    )
+    return pl.DataFrame([pl.Series("number", numbers, pl.Float64).fill_nan(None), strings(text)])
+
+
+def strings(text: Sequence[str | None]) -> pl.Series:
+    try:
+        return pl.Series("text", text, pl.String)
+    except UnicodeEncodeError:
+        return pl.Series("text", [one and valid_text(one) for one in text], pl.String)
 
 
 def _as_float(value: Any) -> float:

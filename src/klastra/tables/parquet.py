@@ -1,8 +1,10 @@
 """Read a Parquet file as a table, and write it back with columns added."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 
 import polars as pl
@@ -10,6 +12,8 @@ import polars as pl
 from klastra.tables import limits
 from klastra.tables.frames import cells_of
 from klastra.tables.table import Table, unique_names
+
+_FETCHED_BYTES, _BYTES_PER_ENTRY = 2**27, 100
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,8 @@ def writing() -> Iterator[None]:
     try:
         yield
     except pl.exceptions.PolarsError as error:
-        raise OSError(f"cannot write the rows: {_cause(error)}") from None
+        cause = _cause(error).rpartition("underlying IO error: ")[2]
+        raise OSError(f"cannot write the rows: {cause}") from None
 
 
 def read_parquet(path: Path) -> Table:
@@ -67,9 +72,21 @@ def measure(path: Path) -> tuple[int, pl.Schema]:
 
 
 def read_rows(path: Path, start: int, count: int) -> pl.DataFrame:
-    """Only the pages that hold them are read, however large their row group is."""
+    """Polars fetches all of their row group, so a huge one is read a few columns at a time."""
     with _scanning(path) as scan:
-        return scan.slice(start, count).collect()
+        rows, width = scan.slice(start, count), len(scan.collect_schema())
+        if (step := _columns_at_once(path)) >= width:
+            return rows.collect()
+        runs = (range(width)[first : first + step] for first in range(0, width, step))
+        return reduce(pl.DataFrame.hstack, (rows.select(pl.nth(run)).collect() for run in runs))
+
+
+def _columns_at_once(path: Path) -> int:
+    """Polars does not tell the row groups, but the footer has an entry per group and column."""
+    with path.open("rb") as file:
+        size = file.seek(-8, os.SEEK_END) + 8
+        entries = int.from_bytes(file.read(4), "little") / _BYTES_PER_ENTRY
+    return max(int(_FETCHED_BYTES * entries / size), 1)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from klastra.tables.columns import Notation
 from klastra.tables.names import resolve_names
 from klastra.tables.placeholders import blanked
 from klastra.tables.table import Table
-from klastra.tables.values import Conventions, ValueReader, refuse, role_of, unit_in
+from klastra.tables.values import MISFIT, Conventions, ValueReader, refuse, role_of, unit_in
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class PieceReader:
         """`typed` is what became of the sample's columns. Conventions are as for `ValueReader`."""
         columns = {}
         for values in typed:
-            (own,) = resolve_names([values.name], sample.cells.columns, "the rows do not fit")
+            (own,) = resolve_names([values.name], sample.cells.columns, MISFIT)
             role = role_of(values)
             seen = values.drop_nulls().unique() if role == "category" else values.clear()
             columns[values.name] = _Column(

@@ -15,6 +15,7 @@ from klastra.tables.periods import is_within, uncovered_times
 _SKEWED = 1.0
 _FAR, _FARTHEST = 4.0, 6.0  # standard deviations
 _LEAST_VALUES = 5  # distinct ones, below which a column has no shape to correct
+_FINITE = 1e200
 _SAMPLE = 100_000
 
 
@@ -69,7 +70,9 @@ class Scaling:
 
     def apply(self, values: pl.Series, is_bounded: bool = True) -> np.ndarray:
         """A blank is NaN."""
-        scaled = (self.straightened(as_numbers(values)) - self.centre) / self.spread
+        with np.errstate(over="ignore"):  # A new value can be any number of spreads away.
+            scaled = (self.straightened(as_numbers(values)) - self.centre) / self.spread
+        scaled.clip(-_FINITE, _FINITE, out=scaled)
         if self.uncovered:
             scaled[self.is_uncovered(values)] = np.nan
         return _drawn_in(scaled) if is_bounded and self.is_bounded else scaled

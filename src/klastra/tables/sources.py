@@ -5,6 +5,7 @@ from typing import Any, TypedDict, Unpack
 
 from klastra.tables.formats import format_of, suffixes
 from klastra.tables.table import Table
+from klastra.tables.values import Conventions
 
 
 class FileReading(TypedDict, total=False):
@@ -22,6 +23,7 @@ class FileReading(TypedDict, total=False):
 def check_reading(reading: FileReading, path: Path | None) -> None:
     if unknown := reading.keys() - FileReading.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    Conventions(reading.get("decimal"), reading.get("date_order")).check()
     if reading.get("sheet") is not None and not (path and format_of(path) == "workbook"):
         raise ValueError("--sheet is for Excel and OpenDocument files, and this is neither")
 

@@ -102,6 +102,11 @@ def unused_name(name: str, taken: Collection[str]) -> str:
     return candidate
 
 
+def valid_text(text: str) -> str:
+    """With ? for half an emoji, or a byte of a file's name that is no character."""
+    return text.encode(errors="replace").decode()
+
+
 def literal_name(name: str) -> str:
     """With a closing `_` if Polars would take it for a pattern, as even a series' methods do."""
     is_pattern = name == "*" or (name.startswith("^") and name.endswith("$"))
@@ -112,6 +117,6 @@ def unique_names(headings: Iterable[str | None]) -> list[str]:
     """Trim the headings, name the blank ones by position and number the repeated ones."""
     names: dict[str, None] = {}
     for position, heading in enumerate(headings, start=1):
-        name = literal_name((heading or "").strip().strip('"') or f"column_{position}")
+        name = literal_name(valid_text(heading or "").strip().strip('"') or f"column_{position}")
         names[unused_name(name, names) if name in names else name] = None
     return list(names)

@@ -17,6 +17,7 @@ _SAMPLE_ROWS = 2_000
 _LARGEST_VALUE = 1e150
 REMEDY = "correct or empty that cell, or leave the column out with --exclude"
 NEW_ROWS_REMEDY = "correct or empty that cell"
+MISFIT = "the new rows do not fit"
 
 
 class Conventions(NamedTuple):
@@ -105,7 +106,7 @@ def read_as(
     model's, hold only where the rows themselves settle nothing. Left-out columns are not needed.
     """
     wanted = [name for name, role in roles.items() if role != "left out"]
-    found = resolve_names(wanted, table.cells.columns, "the new rows do not fit")
+    found = resolve_names(wanted, table.cells.columns, MISFIT)
     pairs = list(zip(wanted, found, strict=True))
     reader = ValueReader(
         table,

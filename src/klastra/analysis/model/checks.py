@@ -16,9 +16,11 @@ from klastra.analysis.model.pieces import Centres, Gaussians
 from klastra.analysis.model.predictor import METRIC_OPTIONS, Predictor
 from klastra.metrics.partition import NOISE
 from klastra.tables import Encoding
+from klastra.tables.dates import SECONDS_OF_CALENDAR
 from klastra.tables.values import Conventions
 
 _MOST_NUMBERS, _MOST_ROWS = 2**24, 2**40
+_FARTHEST = 1e152  # beyond any cell that is read
 
 
 def check_model(model: Frozen, layout: Layout, baseline: Baseline) -> None:
@@ -102,6 +104,7 @@ def _check_predictor(predictor: Predictor, width: int, next_number: int) -> None
         _shaped(projection, origin=(width,), axes=(width, width := projection.axes.shape[-1]))
     _require(width, "projection")
     _shaped(pieces, points=(count, width))
+    _require(np.abs(pieces.points).max() < _FARTHEST, "array of points")
     if isinstance(pieces, Centres):
         _require(pieces.variance > 0, "variance")
     elif isinstance(pieces, Gaussians):
@@ -132,6 +135,9 @@ def _check_norms(norms: Norms, encoding: Encoding, categories: int) -> None:
 def _check_baseline(baseline: Baseline, model: Frozen, categories: int) -> None:
     numbers, columns = len(model.encoding.scalings), len(model.encoding.roles)
     _shaped(baseline, edges=(numbers, len(LEVELS)))
+    days = baseline.edges[[one.is_date for one in model.encoding.scalings]]
+    first, last = (seconds / 86_400 for seconds in SECONDS_OF_CALENDAR)
+    _require(((first <= days) & (days <= last)).all(), "array of edges")
     _shaped(baseline, "i", below=baseline.edges.shape, at_most=baseline.edges.shape)
     _shaped(baseline, "i", sizes=(len(model.clusters) + 1,), known=(columns,))
     _shaped(baseline, "i", held_out_sizes=baseline.sizes.shape)

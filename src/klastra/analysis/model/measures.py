@@ -10,7 +10,6 @@ from klastra.tables import Encoding, category_key
 from klastra.tables.categories import BLANK, category_codes
 
 _MOST_CATEGORIES = 1_000
-_FARTHEST = 1e200
 
 Vocabulary = dict[str, tuple[str, ...]]
 """By column, the keys of the categories that the fit saw, the commonest first."""
@@ -30,7 +29,7 @@ class Measures(NamedTuple):
         codes = np.empty((typed.height, len(vocabulary)), np.int32, order="F")
         for place, (name, keys) in enumerate(vocabulary.items()):
             codes[:, place] = category_codes(typed[name], keys)
-        return cls(numbers.clip(-_FARTHEST, _FARTHEST, out=numbers), codes)
+        return cls(numbers, codes)
 
     def take(self, rows: np.ndarray) -> "Measures":
         return Measures(self.numbers[rows], self.codes[rows])

@@ -30,10 +30,13 @@ _CLAIM = {"reason": str, "value": float, "index": int, "most_values": int, "most
 
 
 def with_rare_rows(
-    sample: Table, chosen: ChosenColumns, reader: PieceReader, stream: Stream, scale: str
+    sample: Table, chosen: ChosenColumns, reader: PieceReader, stream: Stream, scale: str | None
 ) -> tuple[Table, np.ndarray]:
-    """The larger sample, and which of its rows were drawn at random. Every used cell is checked."""
-    outskirts = _Outskirts.of(sample, chosen.typed, scale)
+    """The larger sample, and which of its rows were drawn at random. Every used cell is checked.
+
+    Far groups are sought on the given `scale`, or not at all.
+    """
+    outskirts = _Outskirts.of(sample, chosen.typed, scale) if scale else None
     lookout = _Lookout.of(sample, chosen, reader, outskirts)
     drawn = sample.excerpt(np.arange(sample.cells.height))
     claims, witnesses, far = pl.DataFrame(schema=_CLAIM), drawn.clear(), []

@@ -1,16 +1,11 @@
-"""Delimited text files as ranges of bytes that end between records.
-
-The top of each file settles its grid, by which the rest is read. Compressed files can be unpacked
-only in sequence, so their later pieces carry their own bytes.
-"""
+"""Cut delimited text files. The top of each settles its grid, by which the rest is read."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from itertools import groupby, pairwise
+from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import cast
 
-import numpy as np
 import polars as pl
 
 from klastra.compute.progress import report
@@ -20,50 +15,24 @@ from klastra.tables.delimiters import choose_delimiter
 from klastra.tables.files import Part
 from klastra.tables.layout import HEAD_ROWS, header_notes
 from klastra.tables.names import column_difference
-from klastra.tables.records import Dialect
+from klastra.tables.records import find_dialect
 from klastra.tables.sources import FileReading
-from klastra.tables.streams.edges import Edge, Edges, Top, find_edges, read_top
+from klastra.tables.streams.byte_ranges import ByteRange, loaded
+from klastra.tables.streams.closing_sums import with_sums_marked
+from klastra.tables.streams.edges import Edges, Top, find_edges, read_top
 from klastra.tables.streams.pieces import Cutting, Piece, naming
 from klastra.tables.streams.runners import Runner
-from klastra.tables.table import Table
 
 _HEAD_BYTES, _HEAD_RECORDS = 2**20, 2 * HEAD_ROWS
 _BLOCK_BYTES, _TELLING_BYTES = 2**20, 2**12
-
-
-@dataclass(frozen=True)
-class ByteRange(Piece):
-    start: Edge
-    stop: Edge
-    is_last: bool
-    encoding: str
-    dialect: Dialect
-    grid: Grid | None = None
-    unpacked: bytes | None = None
-
-    def content(self) -> bytes:
-        content = self.unpacked
-        if content is None:
-            with self.part.path.open("rb") as raw, text.unpacked(self.part.path, raw) as file:
-                file.seek(self.start.offset)
-                content = file.read(self.stop.offset - self.start.offset)
-        return text.as_utf8(content, self.encoding, self.start.lines + 1)
-
-    def read(self, has_cells: bool = True) -> Table:
-        grid, first_line = cast(Grid, self.grid), self.start.lines + 1
-        return delimited.read_stretch(self.content(), grid, first_line, self.is_last, has_cells)
-
-    def places(self, table: Table) -> np.ndarray:
-        original = cast(DelimitedFile, table.original)
-        records = original.records["line"].search_sorted(original.data_lines).to_numpy()
-        return records.astype(np.int64) - (self.stop.records - self.start.records - self.size)
+_TELLING_LINES = 20
+_UNDECODED = "\ufffd"
 
 
 class TextCutting(Cutting):
     def __init__(
         self, parts: tuple[Part, ...], share: float, runner: Runner, reading: FileReading
     ) -> None:
-        """A piece is about that `share` of the table."""
         given = reading.get("encoding")
         sizes = [part.path.stat().st_size for part in parts]
         least = min(_TELLING_BYTES, max(sizes))
@@ -98,6 +67,7 @@ class TextCutting(Cutting):
             for (part, _, edges), encoding, grid in zip(found, encodings, grids, strict=True)
             for piece in _ranges(part, edges, encoding, most)
         ]
+        self.pieces = with_sums_marked(self.pieces, [edges.edges for _, _, edges in found], runner)
         self.names, self._decimal = first.names, reading.get("decimal")
         self._width = max(grid.written_width for grid in grids)
         self._storage = text.Storage(
@@ -111,16 +81,20 @@ class TextCutting(Cutting):
             *first.notes,
         )
 
+    @staticmethod
+    def names_in(path: Path, reading: FileReading) -> list[str] | None:
+        top = read_top(path, reading.get("encoding"), _BLOCK_BYTES).content
+        lines = top.splitlines(keepends=True)[:-1][:_HEAD_RECORDS]
+        while sum(line.count(b'"') for line in lines) % 2:
+            lines.pop()
+        if len(lines) < _TELLING_LINES:
+            return None
+        dialect = find_dialect(top, reading.get("delimiter"))
+        names = delimited.find_grid(b"".join(lines), dialect, reading.get("header"), False).names
+        return None if any(_UNDECODED in name for name in names) else names
+
     def loaded(self) -> Iterator[Piece]:
-        for path, group in groupby(self.pieces, lambda piece: piece.part.path):
-            pieces = list(group)
-            if len(pieces) == 1 or not text.is_packed(path):
-                yield from pieces
-                continue
-            with path.open("rb") as raw, text.unpacked(path, raw) as file:
-                file.seek(pieces[0].start.offset)
-                for piece in pieces:
-                    yield replace(piece, unpacked=file.read(piece.stop.offset - piece.start.offset))
+        return loaded(self.pieces)
 
     def learn(self, cells: pl.DataFrame) -> None:
         self._decimal = self._decimal or delimited.own_decimal(cells[:, : len(self.names)])

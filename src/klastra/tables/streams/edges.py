@@ -37,9 +37,9 @@ class Top(NamedTuple):
     """The length of the byte order mark."""
 
 
-def read_top(path: Path, given: str | None) -> Top:
+def read_top(path: Path, given: str | None, size: int = _TOP_BYTES) -> Top:
     with path.open("rb") as raw, text.unpacked(path, raw) as file:
-        content = file.read(_TOP_BYTES)
+        content = file.read(size)
     mark = next((mark for mark in _MARKS if content.startswith(mark)), b"")
     encoding = _MARKS.get(mark) or given
     if not encoding and content.count(0) > 1:

@@ -10,7 +10,9 @@ import polars as pl
 
 from klastra.tables import npy
 from klastra.tables.files import Part
+from klastra.tables.sources import FileReading
 from klastra.tables.streams.pieces import Cutting, Piece, even_cuts, numbered
+from klastra.tables.streams.runners import Runner
 from klastra.tables.table import Table, unique_names
 
 
@@ -26,12 +28,20 @@ class ArrayRange(Piece):
 
 
 class ArrayCutting(Cutting):
-    def __init__(self, part: Part, share: float) -> None:
+    def __init__(
+        self, parts: tuple[Part, ...], share: float, runner: Runner, reading: FileReading
+    ) -> None:
+        (part,) = parts
         mapped = npy.map_array(part.path)
         self._rows, self._kind = len(mapped), mapped.dtype.kind
-        self.names = unique_names(mapped.dtype.names or [None] * npy.width_of(mapped))
+        self.names = self.names_in(part.path, reading)
         cuts = even_cuts(self._rows, share * self._rows)
         self.pieces = [ArrayRange(part, size, start) for start, size in cuts]
+
+    @staticmethod
+    def names_in(path: Path, reading: FileReading) -> list[str]:
+        mapped = npy.map_array(path)
+        return unique_names(mapped.dtype.names or [None] * npy.width_of(mapped))
 
     def learn(self, cells: pl.DataFrame) -> None:
         telling = self.pieces if self._kind in "iu" else self.pieces[:1]

@@ -13,6 +13,7 @@ from polars.io.plugins import register_io_source
 from klastra.tables import parquet
 from klastra.tables.files import Part
 from klastra.tables.names import column_difference
+from klastra.tables.sources import FileReading
 from klastra.tables.streams.pieces import Cutting, Piece, even_cuts, naming, numbered
 from klastra.tables.streams.runners import Runner
 from klastra.tables.table import Table, unique_names
@@ -28,7 +29,8 @@ class RowRange(Piece):
 
     def frame(self) -> pl.DataFrame:
         own = parquet.read_rows(self.part.path, self.start, self.size)
-        return pl.DataFrame([own[name].cast(kind) for name, kind in self.schema.items()])
+        # By name, since a list of series would give an unnamed one a name.
+        return pl.DataFrame({name: own[name].cast(kind) for name, kind in self.schema.items()})
 
     def read(self) -> Table:
         table = parquet.table_of(self.frame(), numbered(self.start, self.size))
@@ -36,18 +38,24 @@ class RowRange(Piece):
 
 
 class ParquetCutting(Cutting):
-    def __init__(self, parts: tuple[Part, ...], share: float, runner: Runner) -> None:
-        """A piece is at most that `share` of the table."""
+    def __init__(
+        self, parts: tuple[Part, ...], share: float, runner: Runner, reading: FileReading
+    ) -> None:
         measures = zip(parts, runner.map(_measure, zip(parts)), strict=True)
         filled = [(part, rows, schema) for part, (rows, schema) in measures if rows and schema]
         schema = _common_schema([(part, schema) for part, _, schema in filled])
-        most = share * sum(rows for _, rows, _ in filled)
+        self._most = share * sum(rows for _, rows, _ in filled)
         self.names = unique_names(schema)
         self.pieces = [
             RowRange(part, size, start, schema)
             for part, rows, _ in filled
-            for start, size in even_cuts(rows, most)
+            for start, size in even_cuts(rows, self._most)
         ]
+
+    @staticmethod
+    def names_in(path: Path, reading: FileReading) -> list[str] | None:
+        rows, schema = parquet.measure(path)
+        return unique_names(schema) if rows else None
 
     def beside(self, piece: RowRange, added: pl.DataFrame) -> pl.DataFrame:
         return parquet.ParquetFile(piece.frame()).beside(added)
@@ -55,7 +63,8 @@ class ParquetCutting(Cutting):
     def write(self, path: Path, pieces: Iterator[pl.DataFrame]) -> None:
         """Polars draws the frames from a queue, so that errors and Ctrl-C stay in this thread."""
         first, waiting = next(pieces), Queue[pl.DataFrame | None](1)
-        group = max(_GROUP_CELLS // first.width, _LEAST_GROUP_ROWS)
+        # A row group waits in memory until it is full.
+        group = max(int(min(_GROUP_CELLS // first.width, self._most)), _LEAST_GROUP_ROWS)
 
         def drawn(*_: object) -> Iterator[pl.DataFrame]:
             while (frame := waiting.get()) is not None:

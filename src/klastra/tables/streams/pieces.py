@@ -10,6 +10,8 @@ import numpy as np
 import polars as pl
 
 from klastra.tables.files import Part
+from klastra.tables.sources import FileReading
+from klastra.tables.streams.runners import Runner
 from klastra.tables.table import Table
 
 
@@ -35,6 +37,17 @@ class Cutting:
     pieces: list[Any]
     names: list[str]
     notes: tuple[str, ...] = ()
+
+    def __init__(
+        self, parts: tuple[Part, ...], share: float, runner: Runner, reading: FileReading
+    ) -> None:
+        """A piece is about that `share` of the table."""
+        raise NotImplementedError
+
+    @staticmethod
+    def names_in(path: Path, reading: FileReading) -> list[str] | None:
+        """Those of the columns, if they can be told at once."""
+        raise NotImplementedError
 
     def loaded(self) -> Iterator[Piece]:
         """The pieces, ready to be read in any order."""
@@ -63,7 +76,7 @@ def naming(part: Part) -> Iterator[None]:
 
 def even_cuts(rows: int, most: float) -> list[tuple[int, int]]:
     """The start and the size of each piece."""
-    count = -(-rows // max(int(min(most, rows)), 1))
+    count = -(-rows // max(int(min(rows, most)), 1))
     starts = [rows * at // count for at in range(count)]
     return [(start, stop - start) for start, stop in zip(starts, [*starts[1:], rows], strict=False)]
 

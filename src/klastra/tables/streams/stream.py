@@ -20,9 +20,9 @@ from klastra.compute.progress import report
 from klastra.compute.threads import thread_count
 from klastra.tables.budget import Budget
 from klastra.tables.files import Files
-from klastra.tables.formats import format_of
 from klastra.tables.remarks import Remarks
 from klastra.tables.sources import FileReading
+from klastra.tables.streams.formats import cutting_of
 from klastra.tables.streams.pieces import Cutting, Piece, naming
 from klastra.tables.streams.runners import Runner, Threads, Workers
 from klastra.tables.table import Table, unique_names
@@ -39,6 +39,8 @@ _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 @dataclass(frozen=True)
 class Stream:
     files: Files
+    need: float
+    """The memory that all rows would take."""
     starts: list[int]
     """The index of each piece's first row, and last the number of all rows."""
     _cutting: Cutting
@@ -84,9 +86,13 @@ class Stream:
     def _watched(self, results: Iterator[Result], stage: str, count: int) -> Iterator[Result]:
         self._require_unchanged()
         report(stage, 0, count)
-        for done, result in enumerate(results, start=1):
-            report(stage, done, count)
-            yield result
+        try:
+            for done, result in enumerate(results, start=1):
+                report(stage, done, count)
+                yield result
+        except Exception:
+            self._require_unchanged()  # which would be the cause
+            raise
         self._require_unchanged()
 
     def _require_unchanged(self) -> None:
@@ -94,7 +100,8 @@ class Stream:
             self.files.paths, self._stamps, _stamps(self.files), strict=True
         ):
             if before != now:
-                raise ValueError(f"{path} has changed since it was first read: start again")
+                message = f"{path} has changed since it was first read: start again"
+                raise ValueError(message) from None
 
 
 def gather(
@@ -105,8 +112,10 @@ def gather(
     affordable = max(int(budget.size / (_NEEDS_PER_THREAD * piece_need)), 1)
     threads, stamps = Threads(min(thread_count(), affordable)), _stamps(files)
     runner = Workers(client) if client else threads
-    cutting = _cut(files, math.inf if is_whole else piece_need / need, runner, reading)
-    stream = Stream(files, [0], cutting, _key_types(files, cutting.names), runner, threads, stamps)
+    share = math.inf if is_whole else piece_need / need
+    cutting = cutting_of(files.paths[0])(files.parts, share, runner, reading)
+    keys = _key_types(files, cutting.names)
+    stream = Stream(files, need, [0], cutting, keys, runner, threads, stamps)
 
     edges = np.cumsum([0, *(piece.size for piece in cutting.pieces)])
     drawn = None if is_whole else _draw(int(edges[-1]), need)
@@ -114,7 +123,7 @@ def gather(
         (piece, None if drawn is None else drawn[slice(*drawn.searchsorted(ends))] - ends[0])
         for piece, ends in zip(cutting.loaded(), pairwise(edges), strict=True)
     )
-    results = runner.map(partial(_take, stream._keys), tasks)
+    results = runner.map(partial(_take, keys), tasks)
     excerpts, remarks, shell = [], Remarks(), None
     for rows, count, shell in stream._watched(results, "reading", len(cutting.pieces)):
         excerpts.append(rows.with_columns(pl.col("index") + stream.starts[-1]))
@@ -129,21 +138,6 @@ def gather(
     if table.cells.height == stream.starts[-1]:
         return replace(table, indices=None), stream
     return replace(table, total_rows=stream.starts[-1]), stream
-
-
-def _cut(files: Files, share: float, runner: Runner, reading: FileReading) -> Cutting:
-    kind = format_of(files.paths[0])
-    if kind == "parquet":
-        from klastra.tables.streams.parquet import ParquetCutting
-
-        return ParquetCutting(files.parts, share, runner)
-    if kind == "npy":
-        from klastra.tables.streams.npy import ArrayCutting
-
-        return ArrayCutting(files.parts[0], share)
-    from klastra.tables.streams.delimited import TextCutting
-
-    return TextCutting(files.parts, share, runner, reading)
 
 
 def _draw(places: int, need: float) -> np.ndarray | None:
@@ -196,14 +190,11 @@ def _read(piece: Piece, keys: dict[str, pl.DataType], start: int) -> Table:
 
 
 def _key_types(files: Files, names: list[str]) -> dict[str, pl.DataType]:
-    """Of the keys of key=value folders that the files do not hold themselves."""
-    keys = files.parts[0].keys
     return {
         key: pl.Int64()
         if all(_WHOLE_NUMBER.fullmatch(part.keys[key] or "0") for part in files.parts)
         else pl.String()
-        for key, name in zip(keys, unique_names(keys), strict=True)
-        if name not in names
+        for key in files.keys_beside(names)
     }
 
 
