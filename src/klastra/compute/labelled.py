@@ -28,6 +28,8 @@ class Sums(NamedTuple):
     """For each block and label: the offsets from the anchor, the weight, the weight taken out."""
     summed: np.ndarray
     """The labels that the sums stand for. Empty if there is to be only one update."""
+    of_labels: Blocks
+    """For a pass that combines the sums."""
 
     @classmethod
     def near(cls, X: Rows, points: np.ndarray, kept_up: bool = False) -> "Sums":
@@ -41,7 +43,13 @@ class Sums(NamedTuple):
         partials = np.zeros((len(blocks.starts), len(points) + spare, width))
         summed = np.empty(X.shape[0] if kept_up else 0, np.uint32)
         summed[:: blocks.size] = _UNSUMMED
-        return cls(blocks, anchors_for(X, points), partials, summed)
+        return cls(
+            blocks,
+            anchors_for(X, points),
+            partials,
+            summed,
+            split(len(points), 16 * width * len(partials), multiple=1),
+        )
 
     def combined(self) -> np.ndarray:
         """The `partials` as those of one block."""
@@ -69,7 +77,7 @@ def update_sums(
     start: int, stop: int, X: Rows, weights: np.ndarray, labels: np.ndarray, state: Sums
 ) -> int:
     """Make the sums stand for `labels`, and return how many rows have changed."""
-    blocks, anchors, partials, summed = state
+    blocks, anchors, partials, summed, _ = state
     sums, changed = partials[start // blocks.size], stop - start
     if summed.size and summed[start] != _UNSUMMED:
         changed = _move_changed(X, start, stop, weights, labels, summed, anchors, sums)

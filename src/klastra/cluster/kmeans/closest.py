@@ -2,7 +2,7 @@
 
 One pass both takes the newest centre into those distances and sums, chunk by chunk, what they would
 be with each candidate for the next. Those sums then locate the next draws without another pass.
-Wide rows are screened first, and measured only against points that may lower their distance.
+Wide rows are spared most of these distances by `pruning`.
 
 For float32 rows scikit-learn keeps its running sum in float32, whose rounding moves a draw to a
 neighbouring row once there are thousands of them. To draw the same rows we round alike, up to the
@@ -13,18 +13,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
-from klastra.cluster.kmeans.bounds import ALL_LANES
 from klastra.cluster.kmeans.data import Data
-from klastra.cluster.kmeans.screen import FOUND_ROWS, LOWER, TINY, UP, rounded_floors, screen
-from klastra.cluster.kmeans.sketch import (
-    MOST_AXES,
-    Sketch,
-    make_sketch,
-    sketch_points,
-    true_lower_bound,
-)
+from klastra.cluster.kmeans.pruning import Pruning, fill_near, note_points
 from klastra.compute import simd
 from klastra.compute.blocks import Blocks, block_pass, round_up
 from klastra.compute.compilation import helper, kernel
@@ -42,10 +33,9 @@ from klastra.compute.points import (
 )
 from klastra.compute.rounded import RoundedPoints, by_points
 from klastra.compute.rows import Rows, copy_row, weight_of
-from klastra.compute.simd import LANES_32, LANES_64
+from klastra.compute.simd import LANES_64
 from klastra.compute.tile import TILE_POINTS, count_up
 
-_LIST = CHUNK + 2 * LANES_32
 _MOST_ROUNDED_ROWS = 2**19
 
 
@@ -57,7 +47,7 @@ class Search(NamedTuple):
     """The newest centre, and then the candidates;"""
     points: AnyPoints
     """and the same as points, once loaded."""
-    sketch: Sketch | None
+    pruning: Pruning | None
     closest: np.ndarray
     sums: np.ndarray
     terms: np.ndarray | None
@@ -71,46 +61,48 @@ class Search(NamedTuple):
         is_plain = blocks.size == data.size or len(rows) > MOST_PLACES
         points: AnyPoints
         if is_plain or (rounded := data.rounded_for(centres)) is None:
-            points, sketch = make_points(X, exact, data.origin), None
+            points, pruning = make_points(X, exact, data.origin), None
         else:
             points = RoundedPoints.of(rounded, exact, order, *data.frame)
-            sketch = make_sketch(data.projection_for(centres), order)
+            pruning = Pruning.of(data.size, centres)
         closest = np.empty(round_up(data.size, CHUNK))
         sums = np.empty((len(rows), len(closest) // CHUNK))
         kept = len(closest) if data.size <= _MOST_ROUNDED_ROWS else 0
         terms = np.empty((len(rows), kept)) if data.dtype == np.float32 else None
-        return cls(X, data.weights, blocks, rows, points, sketch, closest, sums, terms)
+        return cls(X, data.weights, blocks, rows, points, pruning, closest, sums, terms)
 
 
 @kernel
-def load_points(search: Search) -> None:
+def load_points(search: Search, index: int) -> None:
     for point in range(search.rows.size):
         copy_row(search.X, search.rows[point], search.points.exact[point])
     refresh(search.X, search.points)
-    sketch_points(search.sketch, search.points.exact)
+    _note_points(search.X, search.points, search.pruning, index, search.rows[0])
+
+
+_note_points = by_points(lambda X, points, pruning, index, newest: None, note_points)
 
 
 @block_pass
 @kernel
 def measure(
-    start: int, stop: int, search: Search, candidates: int, reads: bool, writes: bool
+    start: int, stop: int, search: Search, candidates: int, index: int, writes: bool
 ) -> None:
-    """Lower `closest` by the newest centre, if it `writes`; it is blank unless it `reads`."""
+    """Lower `closest` by the newest centre, if it `writes`; it is blank before `index` 2."""
     X, weights, closest, points = search.X, search.weights, search.closest, search.points
     panel = simd.heap_array(panel_height(X, points), simd.lane_count(points.table), points.table)
     distances = simd.heap_array(points.order.size + TILE_POINTS, CHUNK, closest)
-    offsets = simd.stack_array(_LIST, np.uint32)
     padded_weights = simd.stack_array(CHUNK, np.float64)
     for first in range(start, stop, CHUNK):
         count = min(CHUNK, stop - first)
         if weights.size or first == start or count < CHUNK:
-            count_up(offsets, count)
             for at in range(CHUNK):
                 padded_weights[at] = weight_of(weights, first + at) if at < count else 0.0
-        _fill(points, search, first, offsets, count, 1 + candidates, reads, panel, distances)
+        size, pruning = 1 + candidates, search.pruning
+        _fill(X, first, count, size, points, pruning, index, closest, panel, distances)
         for at in range(0, count, LANES_64):
             lowered = simd.load(distances, (0, at))
-            if reads:
+            if index > 1:
                 lowered = simd.minimum(lowered, simd.load(closest, first + at))
                 simd.store(distances, (0, at), lowered)
             if writes:
@@ -141,81 +133,23 @@ def _sum_lowered(
 
 
 def _fill_all(
+    X: Rows,
+    first: int,
+    count: int,
+    size: int,
     points: Points,
-    search: Search,
-    first: int,
-    offsets: np.ndarray,
-    count: int,
-    size: int,
-    reads: bool,
+    pruning: None,
+    index: int,
+    closest: np.ndarray,
     panel: np.ndarray,
     distances: np.ndarray,
 ) -> None:
-    fill_distances(search.X, first, offsets, count, points, panel, distances)
+    offsets = simd.stack_array(CHUNK, np.uint32)
+    count_up(offsets, count)
+    fill_distances(X, first, offsets, count, points, panel, distances)
 
 
-def _fill_near(
-    points: RoundedPoints,
-    search: Search,
-    first: int,
-    offsets: np.ndarray,
-    count: int,
-    size: int,
-    reads: bool,
-    panel: np.ndarray,
-    distances: np.ndarray,
-) -> None:
-    """Give infinity in place of those distances that are shown not to lower `closest`."""
-    X, blank = search.X, np.inf if reads else 0.0  # Unless it reads, only padding stays blank.
-    near, limits = simd.stack_array(_LIST, np.uint32), simd.stack_array(_LIST, np.float32)
-    for at in range(0, CHUNK, LANES_32):
-        squares = simd.load(search.closest, first + at, LANES_32) * points.scale * points.scale
-        roots = simd.multiply_add(simd.sqrt(simd.convert(squares, limits)), UP, TINY)
-        simd.store(limits, at, roots if reads else simd.zeros_for(limits) + np.inf)
-    for point in range(size):
-        for at in range(0, CHUNK, LANES_64):
-            simd.store(distances, (point, at), simd.zeros_for(distances) + blank)
-    for at in range(_LIST):  # Rows past the chunk are there to be fetched.
-        near[at] = at if count == CHUNK else min(at, count - 1)
-    listed = _keep_near(search.sketch, first, offsets, count, near, limits)
-    for at in range(0, listed, LANES_32):
-        rounded_floors(X, first, near, at, points, 0, size, panel)
-        for point in range(size):
-            far = simd.mask_bits(simd.load(limits, at) < simd.load(panel, (point, 0)))
-            lanes = ~far & ALL_LANES if listed - at >= LANES_32 else ~far & (1 << listed - at) - 1
-            while lanes:
-                offset = simd.read(near, at + trailing_zeros(lanes))
-                distances[point, offset] = row_distance(X, first + offset, points, point)
-                lanes &= lanes - 1
-
-
-_fill = by_points(_fill_all, _fill_near)
-
-
-@helper
-def _keep_near(
-    sketch: Sketch | None,
-    first: int,
-    offsets: np.ndarray,
-    count: int,
-    near: np.ndarray,
-    limits: np.ndarray,
-) -> int:
-    """Keep in `near` and `limits` only the rows that a sketch, if any, cannot rule out."""
-    if sketch is None:
-        return count
-    rows, points, listed = sketch.of_rows.rows, sketch.points, 0
-    panel = simd.stack_array((MOST_AXES, LANES_32), np.float32)
-    found = simd.stack_array((FOUND_ROWS, LANES_32), np.float32)
-    for at in range(0, count, LANES_32):
-        screen(rows, first, offsets, at, points, 0, len(points.exact), panel, found)
-        for offset in range(at, min(at + LANES_32, count)):
-            lower = true_lower_bound(sketch, first + offset, found[LOWER, offset - at])
-            near[listed], limits[listed] = offset, limits[offset]
-            listed += not lower > limits[offset]
-    for at in range(listed, listed + 2 * LANES_32):
-        near[at] = near[max(listed - 1, 0)]
-    return listed
+_fill = by_points(_fill_all, fill_near)
 
 
 @kernel

@@ -78,7 +78,9 @@ def _steps(run: AnyRun, step: int, max_steps: int, tolerance: float) -> tuple[in
         if not _sum_rows(run):
             say(_STRICT, step - 1)
             break
-        has_empty = find_means(run.sums, run.centres, run.spherical, run.targets) > 0
+        has_empty = (
+            find_means(run.sums.of_labels, run.sums, run.centres, run.spherical, run.targets) > 0
+        )
     return step, _inertia(run), has_empty
 
 
@@ -100,7 +102,7 @@ def _relocate(data: AnyData, run: AnyRun) -> AnyRun:
     rows, anchors = data.farthest(run.centres, run.labels, len(empty)), run.centres.copy()
     anchors[empty[: len(rows)]] = data.points(rows)
     run = run.handed_over(rows, empty[: len(rows)], anchors)
-    find_means(run.sums, run.centres, run.spherical, run.targets)
+    find_means(run.sums.of_labels, run.sums, run.centres, run.spherical, run.targets)
     return run
 
 

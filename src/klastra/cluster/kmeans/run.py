@@ -11,7 +11,7 @@ from klastra.cluster.kmeans.groups import Groups, arrange, measure_drift
 from klastra.cluster.kmeans.nearest import assign
 from klastra.cluster.kmeans.sketch import Sketch, make_sketch, sketch_points
 from klastra.compute import simd
-from klastra.compute.blocks import Blocks
+from klastra.compute.blocks import Blocks, block_pass
 from klastra.compute.compilation import helper, kernel
 from klastra.compute.labelled import Sums, sum_of_squares, total_into, update_sums
 from klastra.compute.points import AnyPoints, refresh, split_for
@@ -68,12 +68,15 @@ class Run(NamedTuple):
         return self._replace(sums=sums)
 
 
+@block_pass
 @kernel
-def find_means(sums: Sums, centres: np.ndarray, spherical: bool, means: np.ndarray) -> int:
+def find_means(
+    start: int, stop: int, sums: Sums, centres: np.ndarray, spherical: bool, means: np.ndarray
+) -> int:
     """Combine the blocks' sums. An empty cluster keeps its centre; return how many there are."""
     empty, columns = 0, means.shape[1]
     totals = simd.heap_array(1, columns + 1, centres)
-    for label in range(means.shape[0]):
+    for label in range(start, stop):
         total_into(sums, label, totals[0])
         weight = totals[0, columns]
         empty += weight == 0

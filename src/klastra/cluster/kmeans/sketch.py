@@ -21,7 +21,7 @@ from klastra.compute.tile import TILE_POINTS
 
 _RIVAL = 4 if PAIR_INSTRUCTION else 1  # Rounded rows leave that much less to be gained.
 _LEAST_COLUMNS = 64 * _RIVAL
-MOST_AXES = 64
+_MOST_AXES = 64
 _LEAST_VARIANCE = 0.6
 _SAMPLE = 1024
 
@@ -34,7 +34,7 @@ def is_worth_projecting(X: Rows, centres: int) -> bool:
 
 
 def _count_axes(X: np.ndarray) -> int:
-    return min(X.shape[1] // 4, MOST_AXES) // TILE_POINTS * TILE_POINTS
+    return min(X.shape[1] // 4, _MOST_AXES) // TILE_POINTS * TILE_POINTS
 
 
 def project(X: np.ndarray, origin: np.ndarray, scale: float) -> Projection | None:

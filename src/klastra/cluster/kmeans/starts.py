@@ -60,8 +60,8 @@ def _choose(search: Search, uniforms: np.ndarray, chosen: np.ndarray) -> None:
     for index in range(chosen.size):
         # At first the only candidate is the first centre, which the second pass takes in.
         candidates = trials if index else 1
-        load_points(search)
-        measure(search.blocks, search, candidates, index > 1, 0 < index < chosen.size - 1)
+        load_points(search, index)
+        measure(search.blocks, search, candidates, index, 0 < index < chosen.size - 1)
         draws = uniforms[index * trials : (index + 1) * trials]
         chosen[index] = keep_best_and_draw(search, candidates, index > 0, draws)
         report(_STAGE, index + 1, chosen.size)
@@ -78,8 +78,8 @@ def _farthest_first(data: Data, count: int, uniform: np.ndarray) -> np.ndarray:
     search = Search.from_row(data, data.draw_rows(uniform), 0, count)
     chosen = search.rows.repeat(count)
     for index in range(1, count):
-        load_points(search)
-        measure(search.blocks, search, 0, index > 1, True)
+        load_points(search, index)
+        measure(search.blocks, search, 0, index, True)
         chosen[index] = search.rows[0] = search.closest[: data.size].argmax()
         report(_STAGE, index + 1, count)
     return chosen
