@@ -35,20 +35,21 @@ def room(points: int, columns: int, dtype: Any = np.float64) -> tuple[np.ndarray
     return memory[skipped : skipped - lanes].reshape(count, columns, lanes), norms
 
 
-def read_points(table: np.ndarray, norms: np.ndarray, points: np.ndarray) -> np.ndarray:
-    return table[points // STRIP, :, points % STRIP] * norms[_FACTOR, points, None]
+def read_points(
+    table: np.ndarray, norms: np.ndarray, points: np.ndarray, dtype: Any = np.float64
+) -> np.ndarray:
+    found = np.empty((len(points), table.shape[1]), dtype)
+    _read(table, norms, points.astype(np.intp), found)
+    return found
 
 
 @kernel
-def read_all(table: np.ndarray, norms: np.ndarray, points: np.ndarray) -> None:
-    """As `read_points`, for the first `len(points)`."""
+def _read(table: np.ndarray, norms: np.ndarray, points: np.ndarray, found: np.ndarray) -> None:
     for top in range(0, table.shape[1], 256):  # So many lines stay in the cache for all lanes.
-        for point in range(len(points)):
+        for at, point in enumerate(points):
             strip, lane, factor = point // STRIP, point % STRIP, norms[_FACTOR, point]
             for column in range(top, min(top + 256, table.shape[1])):
-                simd.write(
-                    points, (point, column), simd.read(table, (strip, column, lane)) * factor
-                )
+                simd.write(found, (at, column), simd.read(table, (strip, column, lane)) * factor)
 
 
 def _filling(lanes: int) -> Compiled:

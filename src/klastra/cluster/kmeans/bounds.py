@@ -30,8 +30,8 @@ class Bounds(NamedTuple):
 
 def make_bounds(rows: int, groups: Groups) -> Bounds:
     padded = round_up(rows, LANES_32) + LANES_32
-    lower = np.empty((groups.largest_drift.size, padded), np.float32)
-    return Bounds(np.empty(rows, np.uint32), np.empty(padded, np.float32), lower)
+    both = np.empty((1 + groups.largest_drift.size, padded), np.float32)
+    return Bounds(np.empty(rows, np.uint32), both[0], both[1:])
 
 
 @helper

@@ -134,7 +134,8 @@ def descend(
         labelling = descent.labelling_tasks(following[0]) if following else []
         tasks: list[Callable[[], Any]] = [partial(take_steps, *current), *labelling]
         if call_all(tasks)[0]:
-            ahead = min(2 * ahead or 1, most_ahead)
+            # What is labelled beyond the last step is wasted, so short descents look less far.
+            ahead = min(2 * ahead or 1, most_ahead, 1 + stopping.steps // 3)
         else:
             ahead, following = 0, None
         report("mini-batch steps", stopping.steps, stopping.max_steps)
@@ -156,13 +157,11 @@ class Descent:
         self.lightest = tallies.weights.min()
         self.is_starved = False
 
-    def centres(self) -> np.ndarray:
+    def centres(self, dtype: Any = np.float64) -> np.ndarray:
         points = self.points
         if self.is_sparse and isinstance(points, Points):
-            centres = np.empty_like(points.exact)
-            strips.read_all(points.table, points.norms, centres)
-            return centres
-        return points.exact.copy()
+            return strips.read_points(points.table, points.norms, points.order, dtype)
+        return points.exact.astype(dtype)
 
     def window(self, batches: Data) -> Window:
         points = self.points if self.is_sparse else self.points.copy()

@@ -144,15 +144,18 @@ class MiniBatchKMeans(BaseKMeans):
 
     def _step(self, data: Data, present: Data, start: np.ndarray, dtype: np.dtype) -> None:
         narrow = Narrowing(present, start)
-        descent = Descent(narrow.data, narrow.centres, self._tallies, self.reassignment_ratio)
+        start = start.copy() if narrow.centres is start else narrow.centres
+        descent = Descent(narrow.data, start, self._tallies, self.reassignment_ratio)
         window = descent.window(narrow.data)
         descent.label(window)
         descent.step(window, 0, present.size, measures=False)
         if descent.is_starved:
             descent.reseed(window, 0, present.size, self._random)
-        self.cluster_centers_ = narrow.widen(descent.centres(), dtype)
+        self.cluster_centers_ = narrow.widen(descent.centres(dtype))
         if self.compute_labels:
-            narrow = Narrowing(data, self.cluster_centers_)
+            narrow = Narrowing(
+                data, self.cluster_centers_, dtype if present is data else np.float64
+            )
             if present is data:
                 self._keep_labels(data, *descent.label_again(window, narrow.centres))
             else:

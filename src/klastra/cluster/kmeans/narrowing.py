@@ -6,11 +6,13 @@ lays out only narrow ones. The first has a square that float64 holds exactly and
 the rest, to some 75 bits in all: a row's distances do not depend on which rows come with it.
 """
 
+from typing import Any
+
 import numpy as np
 
 from klastra.cluster.kmeans.data import Data
 from klastra.compute import simd
-from klastra.compute.blocks import block_pass, split
+from klastra.compute.blocks import Blocks, block_pass, map_blocks, split
 from klastra.compute.compilation import kernel
 from klastra.compute.inputs import require_finite
 from klastra.compute.points import require_width
@@ -22,9 +24,9 @@ _LANES = 16
 
 
 class Narrowing:
-    """`data`, and a copy of the `centres` in float64. Both are narrowed only where that pays."""
+    """`data`, and the `centres` as kernels take them. Both are narrowed only where that pays."""
 
-    def __init__(self, data: Data, centres: np.ndarray) -> None:
+    def __init__(self, data: Data, centres: np.ndarray, dtype: Any = np.float64) -> None:
         X, self.data, self._wide = data.X, data, centres
         require_width(X, centres)
         self._used: np.ndarray | None = None
@@ -34,7 +36,7 @@ class Narrowing:
             or X.data.size > 4 * X.shape[1]
             or np.count_nonzero(is_used := used_columns(X)) > X.shape[1] / 2
         ):
-            self.centres = np.array(centres, np.float64, order="C")
+            self.centres = np.require(centres, dtype, ["C", "A", "W"])
             return
         require_finite(X, float(np.abs(X.data).max(initial=0)))  # While it can name the column.
         self._used, self._rest = np.flatnonzero(is_used), _lengths_outside(centres, is_used)
@@ -42,21 +44,25 @@ class Narrowing:
         rows = in_columns(X, self._used)._replace(shape=(data.size, self.centres.shape[1]))
         self.data = Data(rows, data.weights, data.spherical, data.is_zero)
 
-    def widen(self, centres: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    def widen(self, centres: np.ndarray) -> np.ndarray:
         """Undo the narrowing, for centres that have since been scaled and moved towards rows."""
         if self._used is None:
-            return centres.astype(dtype, copy=False)
+            return centres
         before = self._rest[:, :1]
         shares = np.divide(centres[:, -2:-1], before, np.zeros_like(before), where=before > 0)
-        wide = np.multiply(self._wide, shares, np.empty(self._wide.shape, dtype))
+        old, wide = self._wide, np.empty(self._wide.shape, centres.dtype)
+        map_blocks(lambda a, b: np.multiply(old[a:b], shares[a:b], wide[a:b]), _split_centres(old))
         wide[:, self._used] = centres[:, :-2]
         return wide
 
 
+def _split_centres(centres: np.ndarray) -> Blocks:
+    return split(len(centres), 8 * centres.shape[1], multiple=1)
+
+
 def _lengths_outside(centres: np.ndarray, is_used: np.ndarray) -> np.ndarray:
-    squares, blocks = np.zeros((2, len(centres))), split(len(centres), 8 * len(is_used), multiple=1)
-    wide = read_only(np.ascontiguousarray(centres))
-    _sum_squares(blocks, wide, (~is_used).view(np.int8), *squares)
+    squares, wide = np.zeros((2, len(centres))), read_only(np.ascontiguousarray(centres))
+    _sum_squares(_split_centres(wide), wide, (~is_used).view(np.int8), *squares)
     fractions, exponents = np.frexp(np.sqrt(squares[0]))
     first = np.ldexp(np.floor(fractions * (2**26 - 1)), exponents - 26)
     return np.column_stack([first, np.sqrt(np.abs(squares[0] - first**2 + squares[1]))])
