@@ -1,8 +1,7 @@
 """The compile decorators.
 
 A `kernel` is compiled on first use, and cached. A `helper` is inlined into the kernels that call
-it. Numba would optimise each helper and turn it into machine code, and then do both again in every
-caller; here that happens once, in the kernel, which halves the time to compile.
+it, and optimised only there.
 
 Compiled code releases the GIL, has no reference counts for threads to fight over (so it cannot
 create NumPy arrays), and follows IEEE arithmetic to the letter: a result never depends on how the
@@ -13,31 +12,19 @@ import gc
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cache, partial, wraps
+from functools import wraps
 from typing import Any
 
-import llvmlite.binding as llvm
 import numba
 from numba import types
-from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import CompilerBase, DefaultPassBuilder, Flags, compile_extra
-from numba.core.datamodel import ArgPacker
-from numba.core.datamodel.models import PrimitiveModel
-from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
 from klastra.compute.kernel_cache import KernelCache
+from klastra.compute.pipeline import BriefCompiler, Compiler, compile_helper, helper_target
 from klastra.compute.progress import report, say
 
 Compiled = Callable[..., Any]
-
-_UNUSED_PASSES = (
-    *("InlineClosureLikes", "InlineInlinables", "InlineOverloads", "MakeFunctionToJitFunction"),
-    *("FindLiterallyCalls", "LiteralPropagationSubPipelinePass", "LiteralUnroll"),
-    *("NopythonRewrites", "RewriteDynamicRaises", "WithLifting"),
-    "IRLegalization",  # It ends the life of every variable, for the sake of reference counts.
-)
 
 _choices: dict[Compiled, Callable[[Sequence[Any]], Compiled]] = {}
 
@@ -53,7 +40,7 @@ def kernel(function: Compiled, is_brief: bool = False) -> Compiled:
         error_model="numpy",
         _nrt=False,
         no_cfunc_wrapper=True,
-        pipeline_class=_BriefCompiler if is_brief else _Compiler,
+        pipeline_class=BriefCompiler if is_brief else Compiler,
     )
     with suppress(RuntimeError):  # No folder is writable: run uncached.
         dispatcher._cache = KernelCache(function)
@@ -113,7 +100,7 @@ def compile_as(name: Compiled, choose: Callable[[Sequence[Any]], Compiled]) -> C
         fixed, given = function.__code__.co_argcount, [types.unliteral(one) for one in given]
         if function.__code__.co_flags & inspect.CO_VARARGS:
             given[fixed:] = [types.Tuple(given[fixed:])]
-        return _compile_helper(function, tuple(given)), fixed
+        return compile_helper(function, tuple(given)), fixed
 
     class Template(AbstractTemplate):
         key = name
@@ -128,84 +115,10 @@ def compile_as(name: Compiled, choose: Callable[[Sequence[Any]], Compiled]) -> C
             rest = context.make_tuple(builder, callee.signature.args[-1], values[fixed:])
             values = [*values[:fixed], rest]
         context.add_linking_libs([callee.library])
-        return _helper_target().call_internal(builder, callee.fndesc, callee.signature, values)
+        return helper_target().call_internal(builder, callee.fndesc, callee.signature, values)
 
     infer_global(name, types.Function(Template))
     return name
-
-
-class _Brief(JITCodeLibrary):
-    """Code whose loops are neither unrolled nor vectorised for it."""
-
-    def _optimize_functions(self, module: Any) -> None:
-        """Only shrink the code, before it is inlined."""
-        module.data_layout = self._codegen._data_layout
-        passes = llvm.create_new_module_pass_manager()
-        passes.add_sroa_pass()
-        passes.add_simplify_cfg_pass()
-        passes.add_instruction_combine_pass()
-        passes.run(module, self._codegen._pass_builder(opt=0))
-
-    def _optimize_final_module(self) -> None:
-        options = llvm.create_pipeline_tuning_options(speed_level=2)
-        options.loop_unrolling = options.loop_vectorization = options.loop_interleaving = False
-        builder = llvm.create_pass_builder(self._codegen._tm, options)
-        builder.getModulePassManager().run(self._final_module, builder)
-
-
-class _Unfinished(_Brief):
-    """Code that is only ever linked into other code."""
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
-
-
-class _Compiler(CompilerBase):
-    """Numba's compiler, less the passes in `_UNUSED_PASSES`."""
-
-    def define_pipelines(self) -> list[Any]:
-        pipeline = DefaultPassBuilder.define_nopython_pipeline(self.state)
-        pipeline.passes = [
-            step for step in pipeline.passes if step[0].__name__ not in _UNUSED_PASSES
-        ]
-        pipeline.finalize()
-        return [pipeline]
-
-
-class _BriefCompiler(_Compiler):
-    def define_pipelines(self) -> list[Any]:
-        self.state.library = _Brief(self.state.targetctx.codegen(), self.state.func_id.func_name)
-        self.state.library.enable_object_caching()
-        return super().define_pipelines()
-
-
-class _WholeRecords:
-    """Passes a named tuple as one value. Taking it apart at each call makes a third of all code."""
-
-    def lookup(self, type_: Any) -> Any:
-        models = cpu_target.target_context.data_model_manager
-        if not isinstance(type_, types.BaseNamedTuple):
-            return models[type_]
-        return PrimitiveModel(models, type_, models[type_].get_value_type())
-
-
-@cache
-def _helper_target() -> Any:
-    packer = cache(partial(ArgPacker, _WholeRecords()))
-    return cpu_target.target_context.subtarget(get_arg_packer=lambda given: packer(tuple(given)))
-
-
-@cache
-def _compile_helper(function: Compiled, arguments: tuple[Any, ...]) -> Any:
-    flags = Flags()
-    flags.error_model, flags.nrt, flags.forceinline = "numpy", False, True
-    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-    typing, target = cpu_target.typing_context, _helper_target()
-    library = _Unfinished(target.codegen(), function.__qualname__)
-    return compile_extra(typing, target, function, arguments, None, flags, {}, library, _Compiler)
 
 
 def _report_nothing(stage: str, done: int, total: int) -> None:

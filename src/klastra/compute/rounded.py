@@ -70,11 +70,11 @@ def by_points(for_plain: Compiled, for_rounded: Compiled) -> Compiled:
 
 
 def room_for(rows: int, columns: int) -> np.ndarray:
-    return np.empty((rows, round_up(count_pairs(columns) + 2, 4)), np.float32)
+    return np.empty((rows, round_up(_count_pairs(columns) + 2, 4)), np.float32)
 
 
 @helper
-def count_pairs(columns: int) -> int:
+def _count_pairs(columns: int) -> int:
     return (columns + 1) >> 1
 
 
@@ -109,7 +109,7 @@ def _round(
     X: np.ndarray, rows: tuple[int, ...], origin: np.ndarray, scale: float, panel: np.ndarray
 ) -> None:
     """Fill `panel` with some rows, rounded and transposed."""
-    pairs = count_pairs(X.shape[1])
+    pairs = _count_pairs(X.shape[1])
     units = simd.sqrt(pack(X, rows, origin, scale, panel) + _TINY * _TINY) / _LENGTH
     simd.store(panel, (X.shape[1], 0), simd.zeros_for(panel))
     factors = simd.splat(np.float32(1), LANES_32) / units
@@ -160,7 +160,7 @@ def rough_squares(
     They are squared, and in the unit of `points.scale`. The next rows are fetched meanwhile,
     so `offsets` must hold a further vector, of any values.
     """
-    panel, pairs = squares[stop - start + TILE_POINTS :], count_pairs(X.shape[1])
+    panel, pairs = squares[stop - start + TILE_POINTS :], _count_pairs(X.shape[1])
     rows, table, order = simd.row_numbers(base, offsets, at, panel), points.table, points.order
     if len(points.rows):
         _gather(points.rows, rows, panel)
@@ -168,12 +168,12 @@ def rough_squares(
         _round(X, rows, points.origin, points.scale, panel)
     units, norms = simd.load(panel, (pairs, 0)), simd.load(panel, (pairs + 1, 0))
     zeros, largest = simd.splat(np.int32(0), LANES_32), np.float32(0)
-    fetched, fetches = 0, -(-LANES_32 * TILE_POINTS // (stop - start))
+    share = -(-LANES_32 * TILE_POINTS // (stop - start))  # Of the next rows, for each tile.
+    lane = 0
     for first in range(start, stop, TILE_POINTS):
-        for lane in range(fetched, min(fetched + fetches, LANES_32)):
-            row = base + simd.read(offsets, at + LANES_32 + lane)
-            _fetch(points.rows, row) if len(points.rows) else _fetch(X, row)
-        fetched += fetches
+        for ahead in range(lane, min(lane + share, LANES_32)):
+            _fetch(X, points.rows, base + simd.read(offsets, at + LANES_32 + ahead))
+        lane += share
         four = (
             simd.read(order, first),
             simd.read(order, min(first + 1, stop - 1)),
@@ -182,10 +182,8 @@ def rough_squares(
         )
         tile = pair_tile(panel, 0, LANES_32, table, four, (0, pairs), (zeros, zeros, zeros, zeros))
         for index in range(TILE_POINTS):
-            unit, norm = (
-                simd.read(table, (four[index], pairs)),
-                simd.read(table, (four[index], pairs + 1)),
-            )
+            unit = simd.read(table, (four[index], pairs))
+            norm = simd.read(table, (four[index], pairs + 1))
             products = simd.convert(tile[index], panel) * units
             square = simd.multiply_add(products, np.float32(-2) * unit, norms + norm)
             simd.store(squares, (first - start + index, 0), square)
@@ -194,10 +192,13 @@ def rough_squares(
 
 
 @helper
-def _fetch(matrix: np.ndarray, row: int) -> None:
-    if row < len(matrix):
-        for column in range(0, min(matrix.shape[1], 512), 64 // matrix.itemsize):
-            simd.prefetch(matrix, (row, column))
+def _fetch(X: np.ndarray, rounded: np.ndarray, row: int) -> None:
+    if row < len(rounded):
+        for column in range(0, min(rounded.shape[1], 512), 16):
+            simd.prefetch(rounded, (row, column))
+    elif row < len(X):
+        for column in range(0, min(X.shape[1], 512), 64 // X.itemsize):
+            simd.prefetch(X, (row, column))
 
 
 @helper

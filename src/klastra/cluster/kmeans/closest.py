@@ -36,7 +36,7 @@ from klastra.compute.rows import Rows, copy_row, weight_of
 from klastra.compute.simd import LANES_64
 from klastra.compute.tile import TILE_POINTS, count_up
 
-_MOST_ROUNDED_ROWS = 2**19
+_MOST_FLOAT32_TERMS = 2**19
 
 
 class Search(NamedTuple):
@@ -51,7 +51,7 @@ class Search(NamedTuple):
     closest: np.ndarray
     sums: np.ndarray
     terms: np.ndarray | None
-    """For float32 rows, the single terms of `sums`; empty if draws are not to be rounded."""
+    """For float32 rows, the single terms of `sums`; empty if there are too many."""
 
     @classmethod
     def from_row(cls, data: Data, row: np.ndarray, candidates: int, centres: int) -> "Search":
@@ -67,7 +67,7 @@ class Search(NamedTuple):
             pruning = Pruning.of(data.size, centres)
         closest = np.empty(round_up(data.size, CHUNK))
         sums = np.empty((len(rows), len(closest) // CHUNK))
-        kept = len(closest) if data.size <= _MOST_ROUNDED_ROWS else 0
+        kept = len(closest) if data.size <= _MOST_FLOAT32_TERMS else 0
         terms = np.empty((len(rows), kept)) if data.dtype == np.float32 else None
         return cls(X, data.weights, blocks, rows, points, pruning, closest, sums, terms)
 
@@ -164,7 +164,7 @@ def keep_best_and_draw(search: Search, candidates: int, reads: bool, uniforms: n
         if total < lowest:
             best, lowest = candidate, total
     rows[0] = rows[best]
-    if not _draw_rounded(search.terms, search, best, lowest, uniforms):
+    if not _draw_in_float32(search.terms, search, best, lowest, uniforms):
         for trial in range(uniforms.size):
             rows[1 + trial] = _locate(search, best, reads, uniforms[trial] * lowest)
     return rows[0]
@@ -195,7 +195,7 @@ def _locate(search: Search, newest: int, reads: bool, target: float) -> int:
 
 
 @helper
-def _draw_rounded(
+def _draw_in_float32(
     terms: np.ndarray | None, search: Search, newest: int, total: float, uniforms: np.ndarray
 ) -> bool:
     """With `terms`, draw as `_locate` does, but by a running sum in float32."""

@@ -161,7 +161,8 @@ class Data(Geometry):
         """A share of the columns' mean variance, unweighted. Does what `check` does as well."""
         X, size = self.X, self.size * self.X.shape[1]
         if isinstance(X, np.ndarray) and size <= _FEW_VALUES:
-            squares = X.T.astype(np.float64, order="C").var(axis=1).sum() * self.size
+            columns = X.T.astype(np.float64, order="C")
+            squares = np.square(columns - columns.sum(axis=1, keepdims=True) / self.size).sum()
         else:
             squares = self.spread(about_mean=share > 0)[1]
         require_computable(X, squares)
