@@ -287,6 +287,11 @@ def test_endless_dates_and_half_emoji_are_read():
     assert tables.read_table(Path("t.jsonl")).cells.to_dict(as_series=False) == {"?": ["a?"]}
 
 
+def test_moments_within_a_millisecond_are_encoded():
+    moments = pl.Series("at", range(9)).cast(pl.Datetime("us")).to_frame()
+    assert not tables.Encoding.fit(moments, "auto").encode(moments).any()
+
+
 def test_a_format_loads_its_libraries_only_when_met():
     np.save("t.npy", np.eye(3))
     code = (

@@ -325,7 +325,7 @@ def test_a_closing_row_of_sums_is_no_data(source, error):
 
 def test_a_huge_row_group_is_read_a_few_columns_at_a_time(monkeypatch):
     frame = customers().rename({"y": "^y$", "x": ""})
-    monkeypatch.setattr(parquet, "_FETCHED_BYTES", 30_000)
+    monkeypatch.setattr(parquet, "_FETCHED_BYTES", 60_000)
     path = Path(write(frame, "t.parquet"))
     assert 1 < parquet._columns_at_once(path) < frame.width
     _, rows = tables.open_table(path, {"memory": TINY})

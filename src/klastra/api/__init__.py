@@ -7,11 +7,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from klastra.api.analyzed import Analysis as Analysis
     from klastra.api.comparing import Comparison as Comparison
     from klastra.api.comparing import compare as compare
     from klastra.api.compiling import warmup as warmup
     from klastra.api.pages import check_page as check_page
-    from klastra.api.pipeline import Analysis as Analysis
     from klastra.api.pipeline import analyze as analyze
     from klastra.api.predicting import Assignments as Assignments
     from klastra.api.predicting import Model as Model
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from klastra.api.scoring import score as score
 
 _HOMES = {
-    "Analysis": "pipeline",
+    "Analysis": "analyzed",
     "Assignments": "predicting",
     "Comparison": "comparing",
     "Model": "predicting",

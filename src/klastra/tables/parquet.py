@@ -13,7 +13,7 @@ from klastra.tables import limits
 from klastra.tables.frames import cells_of
 from klastra.tables.table import Table, unique_names
 
-_FETCHED_BYTES, _BYTES_PER_ENTRY = 2**27, 100
+_FETCHED_BYTES, _BYTES_PER_ENTRY = 2**26, 200
 
 
 @dataclass(frozen=True)

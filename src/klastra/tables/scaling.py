@@ -57,7 +57,9 @@ class Scaling:
             filled = scaling.straightened(filled)
         spread = _spread_without_outliers if is_shaped else SPREADS[scale]
         centre = float(np.median(filled))
-        return replace(scaling, centre=centre, spread=spread(filled), is_bounded=is_shaped)
+        # Moments within a millisecond, or the tiniest numbers, differ by nothing that can be held.
+        width = (np.ptp(filled) and spread(filled)) or 1.0
+        return replace(scaling, centre=centre, spread=width, is_bounded=is_shaped)
 
     def straightened(self, values: np.ndarray) -> np.ndarray:
         """A new value below 0 is mirrored, so that it has a place too."""
