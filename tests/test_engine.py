@@ -163,13 +163,35 @@ def test_the_cache_is_used_but_never_when_stale_or_damaged(tmp_path):
     assert python(COUNT_COMPILATIONS, **environment) == ["6.0", "True"]
 
 
-def test_kernels_run_where_no_cache_can_be_written(tmp_path):
-    (tmp_path / "file").touch()
-    environment = {
-        "NUMBA_CACHE_DIR": str(tmp_path / "file" / "cache"),
-        "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
-    }
-    assert python(COUNT_COMPILATIONS, **environment)[0] == "2.0"
+READ_ONLY = """
+import logging, os, sys
+def refuse(event, arguments):  # Permissions would not stop root.
+    if event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR):
+        if str(arguments[0]).startswith(os.environ["READ_ONLY"]):
+            raise PermissionError
+sys.addaudithook(refuse)
+logging.basicConfig(stream=sys.stdout)
+"""
+
+
+def test_the_cache_falls_back_and_is_read_where_it_cannot_be_written(tmp_path):
+    home, given = str(tmp_path / "home"), str(tmp_path / "given")
+    folders = {"NUMBA_CACHE_DIR": given, "HOME": home, "XDG_CACHE_HOME": home}
+    code = READ_ONLY + COUNT_COMPILATIONS
+    unsaved = python(code, READ_ONLY=str(tmp_path), **folders)
+    assert unsaved[-2:] == ["2.0", "True"] and unsaved.count("NUMBA_CACHE_DIR") == 1
+    assert python(code, READ_ONLY=given, **folders) == ["2.0", "True"]
+    assert python(code, READ_ONLY=str(tmp_path), **folders) == ["2.0", "False"]
+
+
+def test_processes_may_fill_an_empty_cache_at_once(tmp_path):
+    def run(_):
+        return python(COUNT_COMPILATIONS, NUMBA_CACHE_DIR=str(tmp_path))
+
+    with ThreadPoolExecutor(3) as pool:
+        assert [found[0] for found in pool.map(run, range(3))] == ["2.0"] * 3
+    assert run(3) == ["2.0", "False"]
+    assert {file.suffix for file in tmp_path.rglob("*") if file.is_file()} == {".nbc"}
 
 
 def test_estimators_load_nothing_of_tables_or_the_command_line():

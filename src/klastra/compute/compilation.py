@@ -11,7 +11,7 @@ optimiser arranged a loop.
 import gc
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import wraps
 from typing import Any
 
@@ -42,7 +42,7 @@ def kernel(function: Compiled, is_brief: bool = False) -> Compiled:
         no_cfunc_wrapper=True,
         pipeline_class=BriefCompiler if is_brief else Compiler,
     )
-    with suppress(RuntimeError):  # No folder is writable: run uncached.
+    if function.__module__.startswith("klastra."):  # The cache notices no change elsewhere.
         dispatcher._cache = KernelCache(function)
 
     dispatcher.compile = _collection_paused()(dispatcher.compile)
