@@ -187,6 +187,9 @@ def load_run(typing: Any, matrix: Any, rows: Any, width: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         row = builder.extract_value(values[1], 0)
         first = _address(context, builder, matrix, values[0], [row, row.type(0)], count)
+        if config.BOUNDSCHECK:
+            last = builder.add(row, row.type(rows.count - 1))
+            _address(context, builder, matrix, values[0], [last, row.type(0)], count)
         whole = context.get_value_type(VectorType(matrix.dtype, rows.count * count))
         run = builder.load(builder.bitcast(first, whole.as_pointer()), align=1)
         columns = [shuffle(builder, run, run, range(at, whole.count, count)) for at in range(count)]
