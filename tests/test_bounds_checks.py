@@ -22,6 +22,7 @@ LAST_VALID = {
     "simd.increment(counts, at)": SIZE - 1,
     "simd.replace_if(counts, at, 0, 1)": SIZE - 1,
     "simd.load(X, (0, at))": SIZE - simd.LANES_64,
+    "simd.load(X, at)": SIZE * SIZE - simd.LANES_64,
     "simd.load(X, (0, at), 2)": SIZE - 2,
     "simd.store(X, (0, at), simd.zeros_for(X))": SIZE - simd.LANES_64,
     "simd.row_numbers(0, counts, at, X)": SIZE - simd.LANES_64,
