@@ -74,6 +74,7 @@ def _search_steps(noise: np.ndarray, scattered: Matrix) -> Iterator[Callable[[],
     for X in (noise[:_SCREENED, :2], noise[:_SCREENED], scattered[:_ONE_BLOCK]):
         yield partial(_run_spectral_and_birch, X)
     yield partial(_run_spectral_and_birch, sparse.hstack([scattered[:_SCREENED]] * 2, "csr"))
+    yield partial(klastra.neighbors.nearest_neighbors, noise[:, :2], 2)
     # Rows that are too few for all principal axes, in more components than clusters.
     yield partial(_run_components, noise[: _SCREENED // 2])
     for X in (noise[:, :2], noise[:, :16] * 0.5 ** np.arange(16)):  # enough rows to merge in rounds

@@ -24,6 +24,7 @@ MOST_DEPTH = 128
 _CUT_DEPTH = MOST_DEPTH - 32  # Deeper nodes are just halved.
 _SUBTREES = 16
 _SUBTREE_ROWS = range(2**12, 2**19)  # Worth a thread, and not long to wait for.
+_SUBTREE_VALUES = 2**15  # Narrow rows are worth a thread only from here.
 
 
 class Tree(NamedTuple):
@@ -50,7 +51,8 @@ def room_for(rows: int, columns: int, dtype: type) -> np.ndarray:
 def build_tree(rows: np.ndarray, leading: int, leaf_rows: int) -> Tree:
     """A tree on the `leading` columns of finite `rows`, which it takes over."""
     order = np.arange(len(rows), dtype=np.int32)
-    subtree_rows = min(max(len(rows) // _SUBTREES, _SUBTREE_ROWS.start), _SUBTREE_ROWS.stop)
+    fewest = max(_SUBTREE_ROWS.start, _SUBTREE_VALUES // rows.shape[1])
+    subtree_rows = min(max(len(rows) // _SUBTREES, fewest), _SUBTREE_ROWS.stop)
 
     def grow(span: tuple[int, int, int]) -> np.ndarray:
         """All nodes of a small span; of a large one, just its own and its children."""
