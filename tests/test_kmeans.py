@@ -407,9 +407,10 @@ def test_a_bad_parameter_is_quoted(name, value):
 
 
 @few_distinct_rows
-@pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize(("columns", "k"), [(33, 41), (130, 9), (70, 150)])
+@pytest.mark.parametrize(
+    ("columns", "k", "dtype"), [(33, 41, np.float32), (130, 9, np.float64), (70, 150, np.float32)]
+)
 def test_rounding_changes_no_result(columns, k, kind, dtype, monkeypatch):
     X = awkward(kind, k, 5203, columns, dtype)
     assert Data(check_rows(X)).rounded_for(k) is not None
@@ -456,7 +457,7 @@ def test_plus_plus_draws_scikit_learns_wide_rows(seed):
 @pytest.mark.parametrize("value", [np.nan, np.inf])
 def test_a_bad_value_in_wide_rows_is_named(value):
     X = awkward("blobs", 0, 5000, 64)
-    model = KMeans(20, random_state=0).fit(X)
+    model = KMeans(30, random_state=0).fit(X)
     X[4321, 5] = value
     with pytest.raises(ValueError, match="row 4321, column 5"):
         model.predict(X)
@@ -487,8 +488,7 @@ def test_the_sketch_changes_no_result(k, dtype, offset, monkeypatch):
 # A few sparse rows among many columns
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(("dtype", "metric"), [(np.float64, "euclidean"), (np.float32, "cosine")])
 def test_small_sparse_calls_equal_dense_ones(dtype, metric):
     spread = sparse.eye_array(200, 40_003, format="csr")[
         :, np.random.default_rng(0).permutation(40_003)

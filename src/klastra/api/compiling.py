@@ -45,7 +45,7 @@ def _steps() -> Iterator[Callable[[], object]]:
             yield partial(_run_scores, X[:_ONE_BLOCK])
         yield partial(_run_regions, noise[:_ONE_BLOCK, :2].astype(dtype))
         yield partial(_run_mixtures, noise.astype(dtype))
-        yield partial(_run_estimators, wide.astype(dtype))
+        yield partial(_run_estimators, wide.astype(dtype), 4 * _K)
         yield partial(_run_sketched, wide.astype(dtype, order="F"))
         yield partial(_run_estimators, sparse.eye(4 * _K, 2**15, dtype=dtype, format="csr"))
         yield from _search_steps(noise.astype(dtype), scattered.astype(dtype))
@@ -120,17 +120,17 @@ def _run_components(X: np.ndarray) -> None:
         klastra.SpectralClustering(2, affinity="nearest_neighbors").fit(np.tile(X, 2))
 
 
-def _run_estimators(X: Matrix) -> None:
+def _run_estimators(X: Matrix, k: int = _K) -> None:
     for model in (
-        klastra.KMeans(_K, n_init=2, refine=True),
-        klastra.KMeans(_K, init="farthest", metric="cosine"),
-        klastra.MiniBatchKMeans(_K, batch_size=X.shape[0] // 2),
+        klastra.KMeans(k, n_init=2, refine=True),
+        klastra.KMeans(k, init="farthest", metric="cosine"),
+        klastra.MiniBatchKMeans(k, batch_size=X.shape[0] // 2),
     ):
         model.set_params(max_iter=3, random_state=0).fit(X)
         model.predict(X)
         model.transform(X)
         model.score(X)
-    klastra.MiniBatchKMeans(_K, reassignment_ratio=1, random_state=0).partial_fit(X)
+    klastra.MiniBatchKMeans(k, reassignment_ratio=1, random_state=0).partial_fit(X)
 
 
 def _run_mixtures(X: np.ndarray) -> None:

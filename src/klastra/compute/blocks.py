@@ -7,6 +7,7 @@ same to the last bit on any number of them.
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 from klastra.compute.compilation import Compiled, compile_as, helper
@@ -37,6 +38,7 @@ class Blocks(NamedTuple):
         return start, min(start + self.size, self.rows)
 
 
+@lru_cache(256, typed=True)  # Each short run asks several times.
 def split(
     rows: int, row_work: float, least_rows: float = 1, multiple: int = ROW_MULTIPLE
 ) -> Blocks:

@@ -138,7 +138,7 @@ class Errors(NamedTuple):
     """What the error of the `rough_squares` depends on."""
 
     units: Vector
-    largest_unit: float
+    largest_unit: np.float32
     """Among the points."""
     most_units: float
     """How far rounding can move a row or a point."""

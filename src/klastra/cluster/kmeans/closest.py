@@ -61,7 +61,7 @@ class Search(NamedTuple):
         is_plain = blocks.size == data.size or len(rows) > MOST_PLACES
         points: AnyPoints
         if is_plain or (rounded := data.rounded_for(centres)) is None:
-            points, pruning = make_points(X, exact, data.origin), None
+            points, pruning = make_points(X, exact, data.origin, order=order), None
         else:
             points = RoundedPoints.of(rounded, exact, order, *data.frame)
             pruning = Pruning.of(data.size, centres)
@@ -92,14 +92,16 @@ def measure(
     X, weights, closest, points = search.X, search.weights, search.closest, search.points
     panel = simd.heap_array(panel_height(X, points), simd.lane_count(points.table), points.table)
     distances = simd.heap_array(points.order.size + TILE_POINTS, CHUNK, closest)
+    offsets = simd.stack_array(CHUNK, np.uint32)
     padded_weights = simd.stack_array(CHUNK, np.float64)
     for first in range(start, stop, CHUNK):
         count = min(CHUNK, stop - first)
         if weights.size or first == start or count < CHUNK:
+            count_up(offsets, count)
             for at in range(CHUNK):
                 padded_weights[at] = weight_of(weights, first + at) if at < count else 0.0
         size, pruning = 1 + candidates, search.pruning
-        _fill(X, first, count, size, points, pruning, index, closest, panel, distances)
+        _fill(X, first, offsets, count, size, points, pruning, index, closest, panel, distances)
         for at in range(0, count, LANES_64):
             lowered = simd.load(distances, (0, at))
             if index > 1:
@@ -135,6 +137,7 @@ def _sum_lowered(
 def _fill_all(
     X: Rows,
     first: int,
+    offsets: np.ndarray,
     count: int,
     size: int,
     points: Points,
@@ -144,8 +147,6 @@ def _fill_all(
     panel: np.ndarray,
     distances: np.ndarray,
 ) -> None:
-    offsets = simd.stack_array(CHUNK, np.uint32)
-    count_up(offsets, count)
     fill_distances(X, first, offsets, count, points, panel, distances)
 
 

@@ -1,6 +1,7 @@
 """The centres as the search wants them: in float32, in groups of neighbours, with their drift."""
 
 import math
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,8 @@ from klastra.compute.tile import TILE_POINTS
 
 _LEAST_ROUNDED_COLUMNS = 32
 _LEAST_ROUNDED_CENTRES = 8
+_LEAST_ROUNDED_VALUES = 512  # in the centres
+_LEAST_CENTRES_TO_ROUND_ANEW = 24
 _LEAST_ROUNDED_WORK = 6e6  # Less is one block, for which the whole driver would be compiled again.
 
 
@@ -57,7 +60,10 @@ class Groups(NamedTuple):
 def is_worth_rounding(X: Rows, centres: int) -> bool:
     if not isinstance(X, np.ndarray) or centres < _LEAST_ROUNDED_CENTRES:
         return False
-    is_wide = _LEAST_ROUNDED_COLUMNS <= X.shape[1] <= MOST_COLUMNS
+    is_wide = (
+        _LEAST_ROUNDED_COLUMNS <= X.shape[1] <= MOST_COLUMNS
+        and X.shape[1] * centres >= _LEAST_ROUNDED_VALUES
+    )
     return is_wide and len(X) > ROW_MULTIPLE and X.size * centres >= _LEAST_ROUNDED_WORK
 
 
@@ -74,10 +80,11 @@ def arrange(
     `rounded` holds the rows so, if they are at hand. `dtype` is that of the table.
     """
     count = len(centres)
-    is_rounded = PAIR_INSTRUCTION is not None and is_worth_rounding(X, count)
+    pays = count >= _LEAST_CENTRES_TO_ROUND_ANEW or (rounded is not None and rounded.size > 0)
+    is_rounded = pays and PAIR_INSTRUCTION is not None and is_worth_rounding(X, count)
     size = count
     if isinstance(X, np.ndarray):
-        size = min(count, _group_size(X, count, is_rounded) if reused else MOST_PLACES)
+        size = min(count, _group_size(X.shape[1], count, is_rounded) if reused else MOST_PLACES)
     order = np.arange(count, dtype=np.uint32)
     of_centre = np.zeros(count, np.uint32)
     if size < count:
@@ -92,10 +99,11 @@ def arrange(
     return RoundedPoints.of(rounded, centres, order, *frame), groups
 
 
-def _group_size(X: np.ndarray, centres: int, is_rounded: bool) -> int:
-    worthwhile = 4 + 140 / math.sqrt(X.shape[1] + 24)  # Each visit to a group packs the row again.
+@lru_cache(256)
+def _group_size(columns: int, centres: int, is_rounded: bool) -> int:
+    worthwhile = 4 + 140 / math.sqrt(columns + 24)  # Each visit to a group packs the row again.
     worthwhile *= 1.5 if is_rounded else 1
-    affordable = max(X.shape[1], 32)  # Bounds take no more room than float32 rows, or 128 bytes.
+    affordable = max(columns, 32)  # Bounds take no more room than float32 rows, or 128 bytes.
     groups = min(math.ceil(centres / worthwhile), affordable) if centres > 4 * worthwhile else 1
     return min(round_up(-(-centres // groups), TILE_POINTS), MOST_PLACES)
 

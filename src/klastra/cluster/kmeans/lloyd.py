@@ -59,7 +59,9 @@ def _anchors(data: AnyData, start: np.ndarray) -> np.ndarray:
     """The start, except where it lies so far out that offsets from it would drown the rows."""
     if not isinstance(data.like, np.ndarray):
         return start
-    is_far = float(np.abs(start - data.frame.origin).max()) * data.frame.scale > 2**24
+    origin, scale = data.frame
+    offsets = np.abs(start - origin).ravel()
+    is_far = float(offsets[offsets.argmax()]) * scale > 2**24
     return np.clip(start, *data.limits()) if is_far else start
 
 

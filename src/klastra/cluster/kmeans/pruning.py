@@ -60,6 +60,7 @@ def note_points(
 def fill_near(
     X: np.ndarray,
     first: int,
+    offsets: np.ndarray,
     count: int,
     size: int,
     points: RoundedPoints,
@@ -81,7 +82,7 @@ def fill_near(
         for at in range(0, CHUNK, LANES_64):
             simd.store(distances, (point, at), blank)
     listed = 0
-    for offset in range(count):
+    for offset in offsets[:count]:
         limit = simd.read(limits, offset)
         simd.write(near, listed, offset)
         simd.write(limits, listed, limit)

@@ -100,7 +100,7 @@ def _absorb(means: Means, centre: int) -> None:
 def _learn_sparse(
     X: SparseRows, start: int, stop: int, weights: np.ndarray, labels: np.ndarray, means: Means
 ) -> None:
-    table, norms = means.points.table, means.points.norms
+    table, norms = means.points.table, means.points.norms  # type: ignore[union-attr]
     for row in range(start, stop):
         label, weight = labels[row], weight_of(weights, row)
         means.weights[label] += weight
