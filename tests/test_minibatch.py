@@ -74,6 +74,15 @@ def test_partial_fit_follows_scikit_learn_through_pickling(form):
     assert ours.n_steps_ == 4
 
 
+def test_partial_fit_leaves_the_earlier_centres_of_a_loaded_model_alone():
+    X = awkward("blobs", 0, 200, 6)
+    saved = MiniBatchKMeans(6, random_state=0).partial_fit(X)
+    loaded = pickle.loads(pickle.dumps(saved))
+    before = loaded.cluster_centers_
+    loaded.partial_fit(X + 1)
+    assert_array_equal(before, saved.cluster_centers_)
+
+
 @pytest.mark.parametrize("copies", [1, 10, [2000] + [1] * 15, range(1, 1600, 100)])
 @pytest.mark.parametrize("init", ["k-means++", "random"])
 def test_no_cluster_is_lost(copies, init):

@@ -144,7 +144,7 @@ class MiniBatchKMeans(BaseKMeans):
 
     def _step(self, data: Data, present: Data, start: np.ndarray, dtype: np.dtype) -> None:
         narrow = Narrowing(present, start)
-        start = start.copy() if narrow.centres is start else narrow.centres
+        start = start.copy() if np.may_share_memory(narrow.centres, start) else narrow.centres
         descent = Descent(narrow.data, start, self._tallies, self.reassignment_ratio)
         window = descent.window(narrow.data)
         descent.label(window)
