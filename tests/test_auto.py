@@ -196,7 +196,9 @@ def test_wide_sparse_noise_is_cut_into_segments():
 
 
 def test_rows_too_wide_for_dbcv_are_clustered_without_it():
-    X = sparse.random_array((150, 40_000), density=0.02, format="csr", rng=0)
+    X = sparse.random_array(
+        (150, 40_000), density=0.02, format="csr", random_state=np.random.default_rng(0)
+    )
     scores = AutoCluster(3, algorithms="kmeans").fit(X).candidates_[0].scores
     assert np.isnan(scores["dbcv"]) and np.isfinite(scores["silhouette"])
 

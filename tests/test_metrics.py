@@ -283,7 +283,9 @@ def test_dunn_with_other_metrics_over_several_chunks(metric, zero_rows):
 
 def test_very_wide_sparse_rows_take_little_memory():
     X, labels = (
-        sparse.random_array((300, 2**20), density=1e-5, rng=0, format="csr"),
+        sparse.random_array(
+            (300, 2**20), density=1e-5, random_state=np.random.default_rng(0), format="csr"
+        ),
         np.arange(300) % 50,
     )
     expected = sklearn.metrics.silhouette_score(X, labels, metric="cosine")

@@ -519,7 +519,7 @@ def test_a_change_amid_a_pass_is_named_as_the_cause(monkeypatch):
 # One process for each command would spend most of its time on imports, so they are forked, before
 # Polars has started a thread.
 DISASTERS = """
-import os, resource, signal, sys
+import atexit, os, resource, signal, sys
 import klastra.api.streaming
 from klastra.analysis import treatment
 from klastra.cli import main
@@ -542,6 +542,7 @@ def strike(stage, done, total):
 stream.report = strike
 for disaster, *command in map(str.split, sys.argv[1:]):
     if not os.fork():
+        atexit._clear()  # Polars 2.0 would wait for a thread that the fork left behind.
         sys.argv[1:] = [*command, "--memory", "1MB", "--overwrite"]
         main()
     print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
