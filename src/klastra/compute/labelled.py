@@ -158,6 +158,21 @@ def sum_of_squares(
 
     `each` takes the distances singly, unless it is `NOWHERE`.
     """
+    if X.shape[1] < 4:  # The compiler then gives narrow rows a loop without the code for wide ones.
+        return _sum_squares(start, stop, X, weights, labels, points, each)
+    return _sum_squares(start, stop, X, weights, labels, points, each)
+
+
+@helper
+def _sum_squares(
+    start: int,
+    stop: int,
+    X: Rows,
+    weights: np.ndarray,
+    labels: np.ndarray,
+    points: AnyPoints,
+    each: np.ndarray,
+) -> float:
     total = 0.0
     for row in range(start, stop):
         distance = row_distance(X, row, points, simd.read(labels, row))
