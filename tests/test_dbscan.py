@@ -236,3 +236,16 @@ def test_the_curve_counts_the_core_rows():
     curve = k_distances(X, 5)
     for eps in curve:
         assert len(DBSCAN(eps).fit(X).core_sample_indices_) == np.sum(curve <= eps)
+
+
+def test_the_order_of_wide_rows_does_not_decide_who_lies_at_eps():
+    """So many rows lie far off that one sample finds float32 too coarse, and another does not."""
+    random = np.random.default_rng(0)
+    X = random.integers(0, 4, (12, 20))[random.integers(12, size=400)] * 0.1
+    X += (random.random(X.shape) < 0.25) * 0.1
+    X[:45, 0] += 1000
+    expected = DBSCAN(0.2).fit(X).core_sample_indices_
+    for _ in range(8):
+        order = random.permutation(len(X))
+        found = order[DBSCAN(0.2).fit(X[order]).core_sample_indices_]
+        assert_array_equal(np.sort(found), expected)

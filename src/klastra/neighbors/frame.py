@@ -27,6 +27,7 @@ SERIAL_COLUMNS = 16
 _LEAST_COLUMNS = 8
 _LEAST_WORK = 2e7
 _ROWS_AN_AXIS = 12  # With fewer rows than this, finding all axes costs more than they save.
+_TRIED_ROWS = 64
 _FEW_AXES = range(16, 48)
 _FARTHEST = 2.0**50
 
@@ -76,7 +77,11 @@ def choose_frame(X: np.ndarray, diameter: float) -> Frame | None:
     def sample(count: int | None) -> np.ndarray:
         return (X[drawn[:count]] - origin) * scale
 
-    if _is_blurred(sample(64)):
+    # Wide rows' squares round otherwise without a frame, so their order must not decide this.
+    tried = (
+        _sample_by_value(X, _TRIED_ROWS) if columns >= SERIAL_COLUMNS else X[drawn[:_TRIED_ROWS]]
+    )
+    if _is_blurred((tried - middle_of(tried).astype(np.float64)) * scale):
         return None
     few = min(columns // 4, rows // 24, _FEW_AXES.stop) // TILE_POINTS * TILE_POINTS
     has_few, enough = few >= _FEW_AXES.start, _ROWS_AN_AXIS * columns
@@ -90,6 +95,13 @@ def choose_frame(X: np.ndarray, diameter: float) -> Frame | None:
 
 def rounding_of(columns: int) -> float:
     return (columns + 8) * 2.0**-24
+
+
+def _sample_by_value(X: np.ndarray, count: int) -> np.ndarray:
+    """The same rows in any order of `X`: those evenly spaced by a hash of their bits."""
+    words = X.view(np.uint32)
+    factors = np.random.default_rng(0).integers(2**64, size=words.shape[1], dtype=np.uint64)
+    return X[np.einsum("ij,j->i", words, factors).argsort()[:: -(-len(X) // count)]]
 
 
 def _is_blurred(sample: np.ndarray) -> bool:
