@@ -71,7 +71,7 @@ def test_a_fit_leaves_nothing_on_the_workers(client, X):
     model = KMeans(3, random_state=0).fit(spread(X))
     gc.collect()
     for _ in range(200):
-        if not (held := client.who_has()):
+        if not (held := any(client.has_what().values())):
             break
         time.sleep(0.05)
     assert not held

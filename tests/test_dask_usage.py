@@ -149,7 +149,7 @@ def test_a_kept_traceback_keeps_nothing_on_the_workers(client):
     with pytest.raises(ValueError, match="NaN") as failure:
         model().fit(da.from_array(np.vstack([X, [[np.nan] * 3]]), (300, 3)))
     for _ in range(200):
-        if not (held := client.who_has()):
+        if not (held := any(client.has_what().values())):
             break
         time.sleep(0.05)
     assert failure.tb

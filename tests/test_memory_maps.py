@@ -25,12 +25,12 @@ def X(request, tmp_path_factory):
     path.unlink()
 
 
-def without_copy(call, X, *more):
+def without_copy(call, X, *more, share=0.75):
     call(X[:SOME], *(one[:SOME] for one in more))  # Loading kernels takes memory too.
     tracemalloc.start()
     try:
         result = call(X, *more)
-        assert tracemalloc.get_traced_memory()[1] < 0.75 * X.nbytes
+        assert tracemalloc.get_traced_memory()[1] < share * X.nbytes
     finally:
         tracemalloc.stop()
     return result
@@ -51,6 +51,12 @@ def test_estimators(X, model):
     model = without_copy(clone(model).fit, X)
     labels = without_copy(model.predict, X)
     assert adjusted_rand_score(TRUTH[-SOME:], labels[-SOME:]) == 1
+
+
+def test_many_centres_make_no_rounded_copy(X):
+    model = KMeans(32, max_iter=2, random_state=0)
+    labels = without_copy(model.fit_predict, X, share=0.24)  # It would be a quarter, or a half.
+    np.testing.assert_array_equal(labels, model.fit_predict(np.array(X)))
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ Only the few operations that touch a row's storage come in pairs; `by_layout` jo
 the compiler picks a side from the type of the rows.
 """
 
+from mmap import mmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,6 +61,13 @@ def read_only(array: np.ndarray) -> np.ndarray:
     view = array.view(np.ndarray)
     view.flags.writeable = False
     return view
+
+
+def is_mapped(array: Any) -> bool:
+    """Whether the values lie in a file, and so may not fit in memory."""
+    while isinstance(array, np.ndarray):
+        array = array.base
+    return isinstance(array, mmap)
 
 
 def values_of(X: Rows) -> np.ndarray:

@@ -19,6 +19,7 @@ from klastra.compute.rows import (
     Rows,
     SparseRows,
     as_matrix,
+    is_mapped,
     read_only,
     take,
     take_points,
@@ -27,7 +28,7 @@ from klastra.compute.rows import (
 from klastra.compute.sphere import unit_rows
 
 _FEW_VALUES = 4096  # NumPy is then quick enough, and a first fit has two kernels less to compile.
-_MOST_ROUNDED_VALUES = 2**29  # A gigabyte. Larger data may be a memory map that would not fit.
+_MOST_ROUNDED_VALUES = 2**29  # a gigabyte
 
 
 class Geometry:
@@ -132,7 +133,7 @@ class Data(Geometry):
     @cached_property
     def _rounded(self) -> np.ndarray:
         X = values_of(self.X)
-        is_kept = self.copyable and X.size <= _MOST_ROUNDED_VALUES
+        is_kept = self.copyable and X.size <= _MOST_ROUNDED_VALUES and not is_mapped(X)
         return round_rows(X, *self.frame) if is_kept else room_for(0, X.shape[1])
 
     def projection_for(self, centres: int) -> Projection | None:
