@@ -20,7 +20,7 @@ from scipy import sparse
 from workload import OLD_SKLEARN, OURS
 
 import klastra
-from grid.calls import CALLS, Given
+from grid.calls import CALLS, FITTED_ROWS, Given
 from grid.cases import cases_of, make_input
 
 _OUR_LIMIT = 90
@@ -36,7 +36,8 @@ def given_for(case):
     radius = threshold
     if any(word in case.call for word in ("DBSCAN", "radius")):
         nearest = klastra.neighbors.nearest_neighbors
-        distances = nearest(rows, 10, queries=some[::5], metric=case.metric)[0][:, -1]
+        fitted = rows[:FITTED_ROWS] if "predict" in case.call else rows
+        distances = nearest(fitted, 10, queries=some[::5], metric=case.metric)[0][:, -1]
         radius = np.median(distances[distances > 1e-6]) * 1.01 if distances.max() > 1e-6 else 1e-3
     labels = np.unique(model.predict(rows), return_inverse=True)[1]
     return Given(X, case.metric, k, labels, float(radius), float(threshold))

@@ -34,6 +34,8 @@ MODULES = CLUSTER_MODULES | {
     "betula-cluster": "betula_cluster",
     "scipy": "scipy.spatial",
 }
+FITTED_ROWS = 2000
+"""What a model is fitted to, before one of its other methods is timed."""
 TUNED = ("euclidean", "manhattan", "cosine", "chebyshev")
 
 
@@ -82,7 +84,7 @@ def estimator(name, libraries, parameters, method="fit"):
         make = partial(getattr(module, name), **parameters(given, library))
         if method == "fit":
             return lambda: make().fit(given.X)
-        return partial(getattr(make().fit(given.X[:2000]), method), given.X)
+        return partial(getattr(make().fit(given.X[:FITTED_ROWS]), method), given.X)
 
     return {library: partial(contender, library) for library in libraries}
 
@@ -161,14 +163,14 @@ def plscan(library, X, radius, given):
 
 def hdbscan_predict(given):
     library = import_module("hdbscan")
-    model = library.HDBSCAN(10, 9, prediction_data=True).fit(given.X[:2000])
+    model = library.HDBSCAN(10, 9, prediction_data=True).fit(given.X[:FITTED_ROWS])
     return partial(library.approximate_predict, model, np.asarray(given.X))
 
 
 def nearest_of_fitted(given):
     """What scikit-learn's users do for want of a `predict`."""
     search = import_module("sklearn.neighbors").NearestNeighbors(n_neighbors=1, n_jobs=-1)
-    return partial(search.fit(given.X[:2000]).kneighbors, given.X)
+    return partial(search.fit(given.X[:FITTED_ROWS]).kneighbors, given.X)
 
 
 def linkage(method, metrics, **limits):
