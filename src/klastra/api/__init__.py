@@ -3,8 +3,9 @@
 Names load on first use, so that labelling new rows brings in nothing of the search for clusters.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from klastra.compute.exports import loader
 
 if TYPE_CHECKING:
     from klastra.api.analyzed import Analysis as Analysis
@@ -38,12 +39,7 @@ _HOMES = {
 __all__ = [*_HOMES]
 
 if not TYPE_CHECKING:  # Else a checker would take any name for one that exists.
-
-    def __getattr__(name: str) -> Any:
-        if name not in _HOMES:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-        return globals()[name]
+    __getattr__ = loader(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

@@ -1,9 +1,8 @@
 """The clustering estimators, under scikit-learn's names. Each loads on first use."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from klastra.compute.elsewhere import missing_name
+from klastra.compute.exports import loader
 
 if TYPE_CHECKING:
     from klastra.cluster.birch.estimator import Birch as Birch
@@ -48,11 +47,8 @@ _HOMES = {
 
 __all__ = [*_HOMES]
 
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise missing_name(__name__, name, "sklearn.cluster", "sklearn.mixture")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+if not TYPE_CHECKING:  # Else a checker would take any name for one that exists.
+    __getattr__ = loader(__name__, _HOMES, "sklearn.cluster", "sklearn.mixture")
 
 
 def __dir__() -> list[str]:

@@ -3,10 +3,9 @@
 Each loads on first use.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from klastra.compute.elsewhere import missing_name
+from klastra.compute.exports import loader
 
 if TYPE_CHECKING:
     from klastra.metrics.centroid_scores import calinski_harabasz_score as calinski_harabasz_score
@@ -46,12 +45,7 @@ _HOMES = {
 __all__ = [*_HOMES]
 
 if not TYPE_CHECKING:  # Else a checker would take any name for one that exists.
-
-    def __getattr__(name: str) -> Any:
-        if name not in _HOMES:
-            raise missing_name(__name__, name, "sklearn.metrics", "sklearn.metrics.cluster")
-        globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-        return globals()[name]
+    __getattr__ = loader(__name__, _HOMES, "sklearn.metrics", "sklearn.metrics.cluster")
 
 
 def __dir__() -> list[str]:
